@@ -1,0 +1,34 @@
+# The example release, checked when no config is given. README.md here describes every key.
+# Rules make the paths under results/examples/.
+release: example-1.0
+
+models:
+  sentiment:
+    task: text-classification
+    checkpoint: distilbert/distilbert-base-uncased-finetuned-sst-2-english
+  router:
+    task: decision
+    checkpoint: results/examples/router/checkpoint
+
+tokenizers:
+  main:
+    sentencepiece: results/examples/tokenizer/train/tokenizer.model
+    special_tokens: results/examples/tokenizer/train/special_tokens.json
+    exported: results/examples/tokenizer/hf
+    chat: {user: "<user>", assistant: "<assistant>", end_of_turn: "<EOS>"}
+
+rl_runs:
+  pilot:
+    path: examples/rl-pilot
+
+corpora:
+  prose:
+    path: examples/corpus.jsonl
+    text_field: text
+    model: distilbert/distilgpt2
+    max_perplexity: 1000
+    min_coherence: 0.3
+
+datasets:
+  speech:
+    path: results/examples/speech/synthetic.pt

@@ -1,0 +1,1 @@
+"""What every domain shares: findings, steps, records, digests, settings and sources."""

@@ -1,0 +1,160 @@
+"""Findings (one fault each) and checks (one verdict each)."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, Self
+
+from shipworthy.core.values import Fields, Model, Text
+
+Severity = Literal["error", "warning", "info"]
+Status = Literal["pass", "fail", "error"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "info")
+MAX_EXAMPLES = 5
+
+
+class Example(Model):
+    """One place where a finding occurs."""
+
+    message: Text
+    where: Fields = {}
+
+
+class Finding(Model):
+    """One kind of fault in a subject, how often it occurs, and where it first does."""
+
+    code: str
+    severity: Severity
+    count: int = 1
+    message: Text
+    where: Fields = {}
+    fix: Text = ""
+    examples: tuple[Example, ...] = ()
+
+
+class NotChecked(Model):
+    """Something that a passing check does not vouch for."""
+
+    what: Text
+    why: Text
+
+
+@dataclass(frozen=True)
+class Code:
+    """A kind of finding. Each domain's `codes` module is the source of its docs and `explain`."""
+
+    name: str
+    severity: Severity
+    meaning: str
+    fix: str
+
+    def finding(
+        self, message: str, /, *, count: int = 1, severity: Severity | None = None, **where: Any
+    ) -> Finding:
+        """A finding of this kind. The message says what was expected and what was found."""
+        return Finding(
+            code=self.name,
+            severity=severity or self.severity,
+            count=count,
+            message=message,
+            where=where,
+            fix=self.fix,
+        )
+
+
+NOTHING_EVALUATED = Code(
+    "nothing-evaluated",
+    "error",
+    "The check found nothing to evaluate, so it shows nothing about the subject.",
+    "Point the config at a subject that holds data.",
+)
+# Not of severity error: that would claim a fault in a subject that was never seen.
+COULD_NOT_RUN = Code(
+    "could-not-run",
+    "warning",
+    "The check, or a part of it, could not run. Its status is `error`, which stops the release.",
+    "Remove the cause and run again.",
+)
+
+
+def group(findings: Iterable[Finding]) -> tuple[Finding, ...]:
+    """Merge findings by code, errors first. Memory does not grow with their number."""
+    leads: dict[str, Finding] = {}
+    counts: dict[str, int] = {}
+    examples: dict[str, list[Example]] = {}
+    for finding in findings:
+        code = finding.code
+        counts[code] = counts.get(code, 0) + finding.count
+        shown = examples.setdefault(code, [])
+        graver = code not in leads or _rank(finding) < _rank(leads[code])
+        if graver or len(shown) < MAX_EXAMPLES:
+            own = list(finding.examples or [Example(message=finding.message, where=finding.where)])
+            examples[code] = (own + shown if graver else shown + own)[:MAX_EXAMPLES]
+        if graver:
+            leads[code] = finding
+    merged = (
+        lead.model_copy(
+            update={
+                "count": counts[code],
+                "examples": tuple(examples[code]),
+                "message": f"{lead.message.removesuffix(lead.fix).strip()} {lead.fix}".strip(),
+            }
+        )
+        for code, lead in leads.items()
+    )
+    return tuple(sorted(merged, key=lambda finding: (_rank(finding), finding.code)))
+
+
+def _rank(finding: Finding) -> int:
+    return SEVERITIES.index(finding.severity)
+
+
+class Check(Model):
+    """The verdict on one subject. Make one with `judge` or `broken`, which derive the status."""
+
+    id: str
+    status: Status
+    optional: bool = False
+    cause: Text | None = None
+    metrics: Fields = {}
+    findings: tuple[Finding, ...] = ()
+    not_checked: tuple[NotChecked, ...] = ()
+    details: Fields = {}
+
+    @classmethod
+    def judge(
+        cls,
+        id: str,
+        findings: Iterable[Finding],
+        *,
+        evaluated: int,
+        metrics: Mapping[str, Any] | None = None,
+        not_checked: Iterable[NotChecked] = (),
+        details: Mapping[str, Any] | None = None,
+        cause: str | None = None,
+    ) -> Self:
+        """Give the verdict on `evaluated` items. `cause` says why a part could not run."""
+        grouped = group(findings)
+        if cause is not None:
+            grouped = group([*grouped, COULD_NOT_RUN.finding(cause)])
+        elif evaluated <= 0 and not _any_error(grouped):
+            grouped = group([*grouped, NOTHING_EVALUATED.finding(f"{id} evaluated nothing.")])
+        return cls(
+            id=id,
+            status="fail" if _any_error(grouped) else "pass" if cause is None else "error",
+            cause=cause,
+            metrics=dict(metrics or {}),
+            findings=grouped,
+            not_checked=tuple(dict.fromkeys(not_checked)),
+            details=dict(details or {}),
+        )
+
+    @classmethod
+    def broken(cls, id: str, cause: str) -> Self:
+        """The check could not run at all."""
+        skipped = NotChecked(what="everything", why=cause)
+        return cls.judge(id, (), evaluated=0, not_checked=[skipped], cause=cause)
+
+
+def _any_error(findings: Iterable[Finding]) -> bool:
+    return any(finding.severity == "error" for finding in findings)

@@ -1,0 +1,92 @@
+"""What a running step sees: its settings, its folder, and a way to read that leaves a trace."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from shipworthy.core.digests import stamp
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.files import files_under
+from shipworthy.core.plugins import imported_neighbours, load_plugin, plugin_file
+from shipworthy.core.sources import locate
+from shipworthy.core.steps import Record, Step
+from shipworthy.core.store import Store
+
+M = TypeVar("M", bound=BaseModel)
+
+
+class Job:
+    """A step that is running. Whatever it reads from outside goes through `read` or `source`."""
+
+    def __init__(self, step: Step, store: Store, threads: int) -> None:
+        self.step = step
+        self.store = store
+        self.threads = threads
+        self.folder = store.results / step.folder
+        self.inputs: dict[str, str | None] = {}
+        self.commits: dict[str, str] = {}
+        self._stamps: dict[Path, list[tuple[Path, str]]] = {}
+        self._plugins: list[str] = []
+
+    @property
+    def check_id(self) -> str:
+        if self.step.check is None:
+            raise ValueError(f"The step {self.step.folder} gives no check.")
+        return self.step.check
+
+    def settings(self, model: type[M]) -> M:
+        return model.model_validate(self.step.settings)
+
+    def folder_of(self, need: str) -> Path:
+        """The folder of a step that this one needs."""
+        self.record_of(need)
+        return self.store.results / need
+
+    def record_of(self, need: str) -> Record:
+        if need not in self.step.needs:
+            raise ValueError(f"The step {self.step.folder} does not declare that it needs {need}.")
+        if (record := self.store.record(need)) is None:
+            raise CannotCheck(f"The step {need} did not finish.")
+        return record
+
+    def read(self, path: str | Path) -> Path:
+        """Note a file or folder as an input, before reading it. It need not exist."""
+        path = Path(path)
+        if path not in self._stamps:
+            self._stamps[path] = _stamps(path)
+            self.inputs[str(path)] = self.store.digests.of(path)
+        return path
+
+    def source(self, name: str, *, weights: bool = True) -> Path:
+        """The local path of a path or Hub name, noted as an input.
+
+        No network is used where a step that this one needs has resolved the same name.
+        """
+        self.read(name)
+        fetched = any(name in self.record_of(need).commits for need in self.step.needs)
+        located = locate(name, weights=weights, offline=fetched or name in self.commits)
+        for path in located.watched:
+            self.read(path)
+        if located.commit:
+            self.commits[name] = located.commit
+        return located.path
+
+    def plugin(self, reference: str) -> Any:
+        """Load `file.py:Name`. The file, and the neighbours that it imports, become inputs."""
+        self.read(plugin_file(reference))
+        self._plugins.append(reference)
+        return load_plugin(reference)
+
+    def confirm_inputs(self) -> None:
+        """Refuse a result that may stem from other bytes than those recorded."""
+        for reference in self._plugins:
+            for path in imported_neighbours(reference):
+                self.read(path)
+        for path, before in self._stamps.items():
+            if _stamps(path) != before:
+                raise CannotCheck(f"{path} changed while the step {self.step.folder} read it.")
+
+
+def _stamps(path: Path) -> list[tuple[Path, str]]:
+    return [(file, stamp(file)) for file in files_under(path)]

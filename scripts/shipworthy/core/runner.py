@@ -1,0 +1,121 @@
+"""Run one step and write its record, last and atomically.
+
+A subject that cannot be checked is a result, not a crash: the cause goes into the record, the
+process exits 0, and the steps that follow take the cause over.
+"""
+
+import os
+import platform
+import re
+import resource
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import UTC, datetime
+from importlib import metadata
+
+from shipworthy import __version__
+from shipworthy.core.errors import CannotCheck, cause_of
+from shipworthy.core.files import remove, write_atomically
+from shipworthy.core.findings import Check
+from shipworthy.core.job import Job
+from shipworthy.core.layout import RECORD, WORKFLOW, remove_verdict
+from shipworthy.core.steps import Record, Result, Step
+from shipworthy.core.store import Store
+
+Work = Callable[[Job], Result | None]
+
+
+def main(work: Work) -> None:
+    """The whole of a step's `__main__`. Its rule gives the planned step on standard input."""
+    store = Store()
+    remove_verdict(store.results)
+    execute(Step.model_validate_json(sys.stdin.read()), work, store, limit_threads())
+
+
+def limit_threads() -> int:
+    """Hold every thread pool to the rule's `threads`, and to the cores that are really there."""
+    affinity = getattr(os, "sched_getaffinity", None)
+    cores = len(affinity(0)) if affinity else os.cpu_count() or 1
+    # Snakemake sets OMP_NUM_THREADS to the rule's threads.
+    threads = min(cores, int(os.environ.get("OMP_NUM_THREADS") or cores))
+    for pool in ("OMP", "MKL", "OPENBLAS", "RAYON"):
+        os.environ[f"{pool}_NUM_THREADS"] = str(threads)
+    if torch := sys.modules.get("torch"):
+        torch.set_num_threads(threads)
+    if pyarrow := sys.modules.get("pyarrow"):
+        pyarrow.set_cpu_count(threads)
+    return threads
+
+
+def execute(step: Step, work: Work, store: Store, threads: int = 1) -> Record:
+    started, clock = datetime.now(UTC), time.monotonic()
+    job = Job(step, store, threads)
+    key = store.key(step)
+    needs = {need: store.fingerprint(need) or "" for need in step.needs}
+    job.folder.mkdir(parents=True, exist_ok=True)
+    remove(job.folder / RECORD)
+    _remove_outputs(job)
+    cause = None
+    try:
+        result = _attempt(job, work)
+    except Exception as error:
+        traceback.print_exc()
+        cause = cause_of(error)
+        result = Result(check=Check.broken(step.check, cause) if step.check else None)
+        _remove_outputs(job)
+    record = Record(
+        key=key,
+        cause=cause,
+        result=result,
+        inputs=job.inputs,
+        needs=needs,
+        commits=job.commits,
+        deliverables=store.outputs(step, step.deliverables),
+        intermediates=store.outputs(step, step.intermediates),
+        versions=_versions(step.env),
+        platform=platform.platform(),
+        threads=threads,
+        started=started.isoformat(timespec="seconds"),
+        seconds=round(time.monotonic() - clock, 3),
+        peak_memory_mb=_peak_memory_mb(),
+    )
+    write_atomically(job.folder / RECORD, record.model_dump_json(indent=1) + "\n")
+    return record
+
+
+def _attempt(job: Job, work: Work) -> Result:
+    for need in job.step.needs:
+        if not job.step.survives_errors and (cause := job.record_of(need).cause):
+            raise CannotCheck(cause)
+    for source in job.step.sources:
+        if source.hub:
+            job.source(source.name, weights=source.weights)
+        else:
+            job.read(source.name)
+    result = work(job) or Result()
+    job.confirm_inputs()
+    if (result.check and result.check.id) != job.step.check:
+        raise ValueError(f"The step {job.step.folder} did not give the check that was planned.")
+    return result
+
+
+def _remove_outputs(job: Job) -> None:
+    for path in job.store.matches(job.step, job.step.deliverables + job.step.intermediates):
+        remove(path)
+
+
+def _versions(env: str) -> dict[str, str]:
+    """The installed versions of the packages that the step's env file pins."""
+    versions = {"python": platform.python_version(), "shipworthy": __version__}
+    for name in re.findall(r"- ([\w.-]+)==", (WORKFLOW / "envs" / f"{env}.yaml").read_text()):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _peak_memory_mb() -> int:
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak // (2**20 if sys.platform == "darwin" else 2**10)

@@ -1,0 +1,137 @@
+"""Building blocks of the config: a strict base model, and the types of paths and sources."""
+
+import difflib
+import glob
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationInfo,
+    model_validator,
+)
+
+from shipworthy.core.sources import HUB_NAME
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """` Did you mean ...?` with the nearest known spelling, or nothing."""
+    by_lower_case = {option.lower(): option for option in known}
+    near = difflib.get_close_matches(word.lower(), by_lower_case, n=1)
+    return f" Did you mean '{by_lower_case[near[0]]}'?" if near else ""
+
+
+class Settings(BaseModel):
+    """Base of every part of the config. A field's docstring is its text in the schema."""
+
+    model_config = ConfigDict(
+        extra="forbid",
+        frozen=True,
+        allow_inf_nan=False,
+        use_attribute_docstrings=True,
+        coerce_numbers_to_str=True,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_unknown_keys(cls, values: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
+        if isinstance(values, dict) and (unknown := [key for key in values if key not in known]):
+            fallback = f" The keys are: {', '.join(known)}."
+            raise ValueError(
+                " ".join(
+                    f"Unknown key '{k}'.{suggestion(str(k), known) or fallback}" for k in unknown
+                )
+            )
+        return values
+
+
+@dataclass(frozen=True)
+class PathRules:
+    """Validation context that turns on the search for missing files."""
+
+    made_by_a_rule: Callable[[str], bool] = lambda path: False
+
+
+def _nearest_path(path: Path) -> str:
+    if not path.parent.exists():
+        parent = _nearest_path(path.parent)
+        return str(Path(parent, path.name)) if parent and Path(parent, path.name).exists() else ""
+    names = os.listdir(path.parent) if path.parent.is_dir() else []
+    near = difflib.get_close_matches(path.name, names, n=1, cutoff=0.7)
+    return str(path.parent / near[0]) if near else ""
+
+
+def _is_missing(path: str, info: ValidationInfo) -> bool:
+    rules = info.context
+    return isinstance(rules, PathRules) and not (Path(path).exists() or rules.made_by_a_rule(path))
+
+
+def _existing(path: str, info: ValidationInfo) -> str:
+    if _is_missing(path, info):
+        near = _nearest_path(Path(path))
+        raise ValueError(f"'{path}' does not exist." + (f" Did you mean '{near}'?" if near else ""))
+    return path
+
+
+def _existing_or_matching(pattern: str, info: ValidationInfo) -> str:
+    if not glob.has_magic(pattern):
+        return _existing(pattern, info)
+    if _is_missing(pattern, info) and not any(glob.iglob(pattern, recursive=True)):
+        raise ValueError(f"No file matches '{pattern}'.")
+    return pattern
+
+
+def _existing_or_hub(source: str, info: ValidationInfo) -> str:
+    # `runs/ruoter` has the shape of a Hub name, but beside `runs/router` it is a typing error.
+    if HUB_NAME.fullmatch(source) and (
+        "@" in source or "/" not in source or not _nearest_path(Path(source))
+    ):
+        return source
+    return _existing(source, info)
+
+
+def _existing_plugin(reference: str, info: ValidationInfo) -> str:
+    file, _, name = reference.rpartition(":")
+    if not (file.endswith(".py") and name.isidentifier()):
+        raise ValueError(f"Expected 'file.py:Name', found '{reference}'.")
+    _existing(file, info)
+    return reference
+
+
+def _as_text(value: Any) -> Any:
+    return os.path.expanduser(value) if isinstance(value, str | os.PathLike) else value
+
+
+def one_or_many(value: Any) -> Any:
+    """Lets a list of one be written without brackets."""
+    return [value] if isinstance(value, str) else value
+
+
+_Path = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]
+
+LocalPath = Annotated[_Path, AfterValidator(_existing)]
+PathOrGlob = Annotated[_Path, AfterValidator(_existing_or_matching)]
+PathOrHub = Annotated[_Path, AfterValidator(_existing_or_hub)]
+Plugin = Annotated[_Path, AfterValidator(_existing_plugin)]
+# Names become folder names and parts of check ids.
+Name = Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]*$", max_length=100)]
+
+
+class Links(Settings):
+    """What ties a model to the other subjects of a release. Each link is cross-checked."""
+
+    tokenizer: Name | None = None
+    """The entry of `tokenizers` that ships with this model."""
+    trained_by: Name | None = None
+    """The entry of `rl_runs` whose merged checkpoint this model is."""
+    trained_on: Annotated[list[Name], BeforeValidator(one_or_many)] = []
+    """The entries of `corpora` and `datasets` that this model was trained on."""

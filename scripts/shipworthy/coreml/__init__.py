@@ -1,0 +1,1 @@
+"""Convert a checkpoint to Core ML, and compare the saved package with it."""

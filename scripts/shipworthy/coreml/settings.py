@@ -1,0 +1,6 @@
+
+from shipworthy.core.settings import Links
+
+
+class ModelSettings(Links):
+    pass

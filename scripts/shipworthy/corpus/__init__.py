@@ -1,0 +1,1 @@
+"""Score text by perplexity and coherence, and filter it."""

@@ -1,0 +1,1 @@
+"""Validate a speech dataset."""

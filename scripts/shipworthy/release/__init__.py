@@ -1,0 +1,1 @@
+"""Cross-checks, the summary and the reports. Reads records only."""

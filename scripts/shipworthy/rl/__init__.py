@@ -1,0 +1,1 @@
+"""Audit an RL run against its own records."""

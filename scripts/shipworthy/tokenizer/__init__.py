@@ -1,0 +1,1 @@
+"""Verify an exported tokenizer against the one used in training."""

@@ -1,0 +1,6 @@
+
+from shipworthy.core.settings import Settings
+
+
+class TokenizerSettings(Settings):
+    pass
