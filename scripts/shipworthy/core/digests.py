@@ -91,7 +91,7 @@ class Digests:
 
 
 def _settled(path: Path) -> bool:
-    """A write in the same clock tick as the last leaves the stamp as it is, so wait out the tick."""
+    """A second write within one clock tick keeps the stamp, so a newer stamp is not trusted."""
     changed = path.stat().st_ctime_ns
     tick = SECOND_NS // 50 if changed % SECOND_NS else 2 * SECOND_NS
     return time.time_ns() - changed > tick
