@@ -1,0 +1,9 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - jinja2==3.1.6
+      - pyarrow==27.0.0
+      - pydantic==2.14.4

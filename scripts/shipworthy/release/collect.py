@@ -1,0 +1,90 @@
+"""From the steps' records to the summary. This is the last guard against a stale pass."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from shipworthy.core.findings import Check, Status
+from shipworthy.core.layout import RESULTS
+from shipworthy.core.steps import Record, Step
+from shipworthy.core.store import Store
+from shipworthy.release.document import Summary
+from shipworthy.release.lineage import checks_after, lineage
+from shipworthy.release.plan import ReleasePlan
+from shipworthy.release.variants import variants_by_model
+
+KINDS = ("coreml", "tokenizer", "rl", "corpus", "dataset", "release")
+OTHER_STEPS = "release/steps"
+
+
+def summarise(plan: ReleasePlan, store: Store) -> tuple[Summary, dict[str, Record]]:
+    """The summary, and the records that it could trust, by folder."""
+    doubts = _doubts(plan.steps, store)
+    records = {f: r for f in plan.steps if f not in doubts and (r := store.record(f))}
+    checks = sorted(_checks(plan.steps, records, doubts), key=_order)
+    required = [check for check in checks if not check.optional]
+    summary = Summary(
+        schema_version=1,
+        release=plan.release,
+        status=overall(required),
+        cause=None if required else "The release has no required check, so nothing vouches for it.",
+        checks=tuple(checks),
+        not_checked=plan.not_checked,
+        outputs={
+            f"{RESULTS}/{folder}/{name}": digest
+            for folder in sorted(records)
+            for name, digest in records[folder].deliverables.items()
+        },
+        models=variants_by_model(checks),
+        commits=dict(sorted(pair for r in records.values() for pair in r.commits.items())),
+        lineage=lineage(plan.steps, records),
+        steps=tuple(sorted(plan.steps)),
+    )
+    return summary, records
+
+
+def overall(required: Sequence[Check]) -> Status:
+    statuses = {check.status for check in required}
+    return "pass" if statuses == {"pass"} else "fail" if "fail" in statuses else "error"
+
+
+def _doubts(steps: Mapping[str, Step], store: Store) -> dict[str, str]:
+    """Why a record cannot be trusted, for each step where it or one before it cannot."""
+    doubts: dict[str, str] = {}
+    for folder, step in steps.items():
+        log = f"{RESULTS}/{folder}/step.log"
+        if earlier := next((need for need in step.needs if need in doubts), None):
+            doubts[folder] = doubts[earlier]
+        elif store.record(folder) is None:
+            doubts[folder] = f"The step {folder} crashed, was killed or never started; see {log}."
+        elif reason := store.staleness(step):
+            doubts[folder] = f"The result of the step {folder} is out of date, as {reason}."
+    return doubts
+
+
+def _checks(
+    steps: Mapping[str, Step], records: Mapping[str, Record], doubts: Mapping[str, str]
+) -> Iterator[Check]:
+    for folder, step in steps.items():
+        if step.check:
+            check = records[folder].result.check if folder in records else None
+            if check is None or check.id != step.check:
+                cause = doubts.get(folder, f"The step {folder} gave no verdict.")
+                check = Check.broken(step.check, cause)
+            yield check.model_copy(update={"optional": step.optional})
+    # A step that no check follows would otherwise break unseen.
+    after = checks_after(steps)
+    broken = {
+        folder: cause
+        for folder in steps
+        if not after[folder] and (cause := doubts.get(folder) or records[folder].cause)
+    }
+    if broken:
+        first = min(broken, key=lambda folder: steps[folder].optional)
+        check = Check.broken(OTHER_STEPS, broken[first])
+        yield check.model_copy(
+            update={"optional": steps[first].optional, "details": {"steps": broken}}
+        )
+
+
+def _order(check: Check) -> tuple[int, str]:
+    kind = check.id.partition("/")[0]
+    return KINDS.index(kind) if kind in KINDS else len(KINDS), check.id

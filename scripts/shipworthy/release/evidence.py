@@ -1,0 +1,79 @@
+"""`SHA256SUMS` and the in-toto statement: what others need to verify a release."""
+
+import json
+import re
+from collections.abc import Mapping
+
+from shipworthy import __version__
+from shipworthy.core.layout import RESULTS
+from shipworthy.release.document import Summary, UnreadableResults
+
+SUMS = "SHA256SUMS"
+TEST_RESULT = "https://in-toto.io/attestation/test-result/v0.1"
+
+# How sha256sum writes a name that would break its line. Such a line starts with a backslash.
+_ESCAPES = {"\\": "\\\\", "\n": "\\n", "\r": "\\r"}
+_LINE = re.compile(r"(\\?)([0-9a-fA-F]{64}) [ *](.+)")
+
+
+def deliverables(summary: Summary) -> dict[str, str]:
+    """The summary's outputs, by path within the results folder."""
+    return {name.removeprefix(f"{RESULTS}/"): digest for name, digest in summary.outputs.items()}
+
+
+def render_sums(digests: Mapping[str, str]) -> str:
+    lines = []
+    for name in sorted(digests):
+        escaped = name.translate(str.maketrans(_ESCAPES))
+        lines.append(("\\" if escaped != name else "") + f"{digests[name]}  {escaped}\n")
+    return "".join(lines)
+
+
+def parse_sums(text: str) -> dict[str, str]:
+    unescaped = {escape: character for character, escape in _ESCAPES.items()}
+    digests = {}
+    for number, line in enumerate(text.split("\n"), 1):
+        if match := _LINE.fullmatch(line):
+            mark, digest, name = match.groups()
+            if mark:
+                name = re.sub(r"\\[\\nr]", lambda escape: unescaped[escape[0]], name)
+            digests[name] = digest.lower()
+        elif line.strip():
+            raise UnreadableResults(f"Line {number} of {SUMS} is not a digest and a file name.")
+    return digests
+
+
+def render_statement(summary: Summary, digests: Mapping[str, str]) -> str:
+    """An in-toto Statement v1 about these files, with the standard test-result predicate."""
+    passed = [check for check in summary.checks if check.status == "pass"]
+    others = [check for check in summary.checks if check.status != "pass"]
+    warned = [check.id for check in others if check.optional]
+    statement = {
+        "_type": "https://in-toto.io/Statement/v1",
+        "subject": [
+            {"name": name, "digest": {"sha256": digests[name]}} for name in sorted(digests)
+        ],
+        "predicateType": TEST_RESULT,
+        "predicate": {
+            "result": "PASSED" if summary.status == "pass" else "FAILED",
+            "configuration": [
+                {
+                    "name": source.name,
+                    "digest": {"gitCommit": source.commit}
+                    if source.commit
+                    else {"sha256": source.sha256},
+                }
+                for source in summary.lineage
+                if source.role == "source"
+            ],
+            "passedTests": [check.id for check in passed],
+            "warnedTests": warned,
+            "failedTests": [check.id for check in others if not check.optional],
+            "shipworthy": {
+                "version": __version__,
+                "release": summary.release,
+                "status": summary.status,
+            },
+        },
+    }
+    return json.dumps(statement, indent=1) + "\n"

@@ -1,0 +1,37 @@
+"""Write the verdict and its evidence. The rule gives the release's plan on standard input."""
+
+import hashlib
+import sys
+
+from shipworthy.core.files import write_atomically
+from shipworthy.core.layout import STATEMENT, remove_verdict
+from shipworthy.core.store import Store
+from shipworthy.release import evidence, junit, markdown
+from shipworthy.release.collect import summarise
+from shipworthy.release.document import SUMMARY, Summary
+from shipworthy.release.plan import ReleasePlan
+
+
+def write_summary(plan: ReleasePlan, store: Store) -> Summary:
+    """`summary.json` is written last: where it exists, so does all that it speaks of."""
+    remove_verdict(store.results)
+    summary, records = summarise(plan, store)
+    files = {
+        SUMMARY: summary.as_json(),
+        "summary.md": markdown.render(summary),
+        "junit.xml": junit.render(summary),
+    }
+    digests = evidence.deliverables(summary) | {name: _sha256(text) for name, text in files.items()}
+    files[STATEMENT] = evidence.render_statement(summary, digests)
+    files[evidence.SUMS] = evidence.render_sums(digests | {STATEMENT: _sha256(files[STATEMENT])})
+    for name in sorted(files, key=lambda name: name == SUMMARY):
+        write_atomically(store.results / name, files[name])
+    return summary
+
+
+def _sha256(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+if __name__ == "__main__":
+    write_summary(ReleasePlan.model_validate_json(sys.stdin.read()), Store())

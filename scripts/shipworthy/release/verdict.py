@@ -1,0 +1,63 @@
+"""The short verdict table that ends every run."""
+
+import shutil
+import sys
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from shipworthy.core.findings import Check
+from shipworthy.release import wording
+from shipworthy.release.document import Summary, UnreadableResults, read_summary
+
+MAX_FINDINGS = 3
+
+
+def announce(results: Path) -> bool:
+    """Print the verdict of a results folder. True only if the release passed."""
+    try:
+        summary = read_summary(results)
+    except UnreadableResults as error:
+        print(f"There is no verdict: {error}", file=sys.stderr)
+        return False
+    print("", *table(summary), f"Report: {results / 'report.html'}", sep="\n", flush=True)
+    return summary.status == "pass"
+
+
+def table(summary: Summary) -> Iterator[str]:
+    width = max((len(check.id) for check in summary.checks), default=0)
+    for check in summary.checks:
+        yield f"{check.status.upper():<5}  {check.id:<{width}}  {_note(check)}".rstrip()
+        for finding in wording.blocking(check)[:MAX_FINDINGS]:
+            text = f"{finding.code}: {wording.one_line(wording.fault(finding), 400)}"
+            yield from wrapped(text, indent=7)
+        if len(more := wording.blocking(check)[MAX_FINDINGS:]):
+            yield from wrapped("also: " + ", ".join(finding.code for finding in more), indent=7)
+    yield ""
+    for model, ranking in summary.models.items():
+        if len(ranking.variants) > 1 and ranking.smallest_passing:
+            yield f"The smallest package of {model} that passes is {ranking.smallest_passing}."
+    if gaps := dict.fromkeys(wording.one_line(what, 100) for what, _, _ in wording.gaps(summary)):
+        yield from wrapped(wording.clipped(f"Not checked: {'; '.join(gaps)}.", 400))
+    release = wording.one_line(summary.release, 100)
+    yield f"{release}: {summary.status.upper()}. {wording.headline(summary)}"
+
+
+def wrapped(text: str, indent: int = 0) -> list[str]:
+    """Lines that fit a terminal. In a log a line stays whole, so that it can be searched for."""
+    if not sys.stdout.isatty():
+        return [" " * indent + text]
+    return textwrap.wrap(
+        text,
+        max(40, shutil.get_terminal_size().columns),
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + 2),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _note(check: Check) -> str:
+    warnings = sum(f.severity == "warning" and f.code != "could-not-run" for f in check.findings)
+    notes = ["optional"] if check.optional else []
+    return ", ".join(notes + ([wording.counted(warnings, "warning")] if warnings else []))

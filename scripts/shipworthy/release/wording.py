@@ -1,0 +1,99 @@
+"""How verdicts, numbers and users' text are worded, the same in every report."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from shipworthy.core.findings import Check, Finding
+from shipworthy.release.document import Summary, Variant
+
+# Characters that XML forbids, that a terminal obeys, or that reorder or hide the text around them.
+_UNSEEN = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
+    "\ud800-\udfff\ufeff\ufffe\uffff]"
+)
+
+
+def visible(text: str) -> str:
+    """The text, with each control character spelled as its escape."""
+    return _UNSEEN.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def one_line(text: str, limit: int) -> str:
+    return clipped(" ".join(visible(text).split()), limit)
+
+
+def clipped(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def shown(value: Any) -> str:
+    """A metric or a cell, for people."""
+    if value is None:
+        return "–"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
+    return str(value) if isinstance(value, str | int) else json.dumps(value, ensure_ascii=False)
+
+
+def size(count: int | None) -> str:
+    if count is None:
+        return "–"
+    unit, scale = ("GB", 1e9) if count >= 1e9 else ("MB", 1e6) if count >= 1e6 else ("kB", 1e3)
+    return f"{count / scale:.1f} {unit}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def place(where: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key}: {shown(value)}" for key, value in where.items())
+
+
+def fault(finding: Finding) -> str:
+    """The message without the advice that ends it."""
+    return finding.message.removesuffix(finding.fix).strip() or finding.message
+
+
+def blocking(check: Check) -> list[Finding]:
+    """The findings that keep a check from passing."""
+    return [f for f in check.findings if f.severity == "error" or f.code == "could-not-run"]
+
+
+def label(check: Check | Variant) -> str:
+    return check.status + (" (optional)" if check.optional else "")
+
+
+def limit(variant: Variant) -> str:
+    if variant.limit is None:
+        return "–"
+    return f"{'≥' if variant.higher_is_better else '≤'} {variant.limit:g}"
+
+
+def headline(summary: Summary) -> str:
+    """The count of checks by outcome, in a sentence or two."""
+    required = Counter(check.status for check in summary.checks if not check.optional)
+    parts = [f"{required['pass']} of {counted(required.total(), 'required check')} passed"]
+    parts += [f"{required['fail']} failed"] if required["fail"] else []
+    parts += [f"{required['error']} could not run"] if required["error"] else []
+    text = summary.cause or ", ".join(parts) + "."
+    if optional := sum(c.optional and c.status != "pass" for c in summary.checks):
+        text += f" {counted(optional, 'optional check')} did not pass."
+    return text
+
+
+def gaps(summary: Summary) -> list[tuple[str, str, list[str]]]:
+    """Each thing not checked, why, and the checks that say so."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for check in summary.checks:
+        for gap in check.not_checked:
+            if gap.why != check.cause:
+                found.setdefault((gap.what, gap.why), []).append(check.id)
+    for gap in summary.not_checked:
+        found.setdefault((gap.what, gap.why), [])
+    return [(what, why, ids) for (what, why), ids in found.items()]
