@@ -6,16 +6,12 @@ from shipworthy.workflow.bridge import Bridge
 steps = Bridge(workflow, config)
 
 
-onstart:
-    steps.start()
-
-
 onsuccess:
-    steps.finish()
+    steps.hooks.succeed()
 
 
 onerror:
-    steps.finish_after_crash()
+    steps.hooks.fail()
 
 
 rule fetch:

@@ -1,6 +1,6 @@
 """What a check saw, in a form that lets the cross-checks tell whether all saw the same thing."""
 
-from shipworthy.core.values import Model
+from shipworthy.core.values import Fields, Model
 
 
 class CheckpointIdentity(Model):
@@ -8,6 +8,8 @@ class CheckpointIdentity(Model):
 
     weights_sha256: str
     config_sha256: str | None = None
+    config: Fields = {}
+    """The settings in `config.json` that shape the model."""
     embedding_rows: int | None = None
 
 
@@ -17,6 +19,8 @@ class TokenizerIdentity(Model):
     pipeline_sha256: str
     chat_template_sha256: str | None = None
     vocabulary_size: int | None = None
+    parts: dict[str, str] = {}
+    """A digest of each stage of the pipeline."""
 
 
 class Facts(Model):

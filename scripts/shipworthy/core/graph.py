@@ -1,9 +1,9 @@
 """Complete a list of steps with those that supply their sources, and say which must run."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from graphlib import TopologicalSorter
-from pathlib import Path
 
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.layout import RESULTS
@@ -14,22 +14,31 @@ from shipworthy.core.store import Store
 
 def maker_of(path: str, makers: Iterable[Step]) -> Step | None:
     """The step whose folder holds this path."""
-    place = Path(os.path.abspath(path))
-    holders = (m for m in makers if place.is_relative_to(os.path.abspath(RESULTS / m.folder)))
-    return next(holders, None)
+    place, results = os.path.abspath(path) + "/", os.path.abspath(RESULTS)
+    return next((m for m in makers if place.startswith(f"{results}/{m.folder}/")), None)
 
 
-def complete(steps: Iterable[Step], makers: Iterable[Step] = ()) -> dict[str, Step]:
-    """The steps by folder, each after all that it needs, with downloads and used makers added."""
+def complete(
+    steps: Iterable[Step],
+    makers: Iterable[Step] = (),
+    is_made: Callable[[str], bool] = lambda path: False,
+) -> dict[str, Step]:
+    """The steps by folder, each after all that it needs, with downloads and used makers added.
+
+    `is_made` tells the paths that the user's own rules make, which are never Hub names.
+    """
     makers = list(makers)
     done: dict[str, Step] = {}
     suppliers: dict[Source, Step | None] = {}
-    waiting = list(steps)
+    waiting = deque(steps)
     while waiting:
-        step = waiting.pop(0)
+        step = waiting.popleft()
         for source in step.sources:
             if source not in suppliers:
-                supplier = suppliers[source] = maker_of(source.name, makers) or _download(source)
+                supplier = maker_of(source.name, makers)
+                if not (supplier or is_made(source.name)):
+                    supplier = _download(source)
+                suppliers[source] = supplier
                 waiting += [supplier] if supplier else []
         supplied = (supplier.folder for s in step.sources if (supplier := suppliers[s]))
         needs = dict.fromkeys([*step.needs, *(f for f in supplied if f != step.folder)])

@@ -27,6 +27,7 @@ class Job:
         self.inputs: dict[str, str | None] = {}
         self.commits: dict[str, str] = {}
         self._stamps: dict[Path, list[tuple[Path, str]]] = {}
+        self._needs = frozenset(step.needs)
         self._plugins: list[str] = []
 
     @property
@@ -44,7 +45,7 @@ class Job:
         return self.store.results / need
 
     def record_of(self, need: str) -> Record:
-        if need not in self.step.needs:
+        if need not in self._needs:
             raise ValueError(f"The step {self.step.folder} does not declare that it needs {need}.")
         if (record := self.store.record(need)) is None:
             raise CannotCheck(f"The step {need} did not finish.")

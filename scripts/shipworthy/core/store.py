@@ -21,6 +21,7 @@ class Store:
         self.results = results
         self.digests = Digests(memo)
         self._records: dict[str, Record | None] = {}
+        self._fingerprints: dict[str, str] = {}
         self._seen: dict[Path, str | None] = {}
 
     def record(self, folder: str) -> Record | None:
@@ -42,9 +43,10 @@ class Store:
 
     def fingerprint(self, folder: str) -> str | None:
         """One digest of all that a later step can read from this one."""
-        record = self.record(folder)
-        seen = {"cause", "result", "commits", "deliverables", "intermediates"}
-        return record and sha256_json(record.model_dump(include=seen))
+        if folder not in self._fingerprints and (record := self.record(folder)):
+            seen = {"cause", "result", "commits", "deliverables", "intermediates"}
+            self._fingerprints[folder] = sha256_json(record.model_dump(include=seen))
+        return self._fingerprints.get(folder)
 
     def matches(self, step: Step, patterns: Iterable[str]) -> list[Path]:
         folder = self.results / step.folder

@@ -2,23 +2,34 @@
 
 import math
 import shlex
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Mapping
-from functools import cache, cached_property
+from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.io import ancient
 
-from shipworthy.core.files import files_under, write_atomically
+from shipworthy.core.digests import sha256_json
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.files import write_atomically
 from shipworthy.core.graph import maker_of, must_run
 from shipworthy.core.layout import PACKAGE, RECORD, RESULTS, STATE, WORKFLOW, remove_verdict
 from shipworthy.core.settings import PathRules
 from shipworthy.core.store import Store
-from shipworthy.workflow.config import SECTIONS, Config, ConfigError, parse_config, read_config
+from shipworthy.workflow.config import (
+    SECTIONS,
+    Config,
+    ConfigError,
+    example_config,
+    parse_config,
+    read_config,
+)
+from shipworthy.workflow.hooks import Hooks, host_python
 from shipworthy.workflow.plan import EXAMPLES, plan_release
+from shipworthy.workflow.resources import InputSizes
 
 # Rewritten at the start of each run, so that it is newer than every record.
 CLOCK = STATE / "clock"
@@ -29,37 +40,74 @@ class Bridge:
 
     def __init__(self, workflow: Any, values: Mapping[str, Any]) -> None:
         self._workflow = workflow
-        self._store = Store()
+        self._is_module = not workflow.modifier.is_main_snakefile()
+        # Ours are not defined yet, so these are the rules of a Snakefile that uses this module.
+        self._users_rules = list(workflow.rules)
+        self._for_real = workflow.is_main_process and not workflow.output_settings.dryrun
+        self._sizes = InputSizes()
         try:
-            self.plan = plan_release(self._config(values))
-        except ConfigError as error:
-            if not workflow.output_settings.dryrun:
+            self.plan = plan_release(self._config(values), lambda p: bool(self._users_output(p)))
+        except (ConfigError, CannotCheck) as error:
+            if self._for_real:
                 remove_verdict()
             lines = "".join(f"\n  {line}" for line in str(error).splitlines())
             print(f"The config is refused:{lines}", file=sys.stderr)
             sys.exit(2)
+        self.hooks = Hooks(self.plan)
+        if self._is_module:
+            self.hooks.adopt(workflow)
         if workflow.is_main_process:
             write_atomically(CLOCK, f"{time.time_ns()}\n")
 
     def _config(self, values: Mapping[str, Any]) -> Config:
-        for file in self._workflow.overwrite_configfiles:
+        files = self._workflow.overwrite_configfiles
+        for file in files:
             read_config(Path(file))
-        if not self._workflow.overwrite_configfiles and not set(values) & set(SECTIONS):
-            values = {**read_config(WORKFLOW / "config" / "config.yaml"), **values}
-        return parse_config(values, PathRules(lambda path: bool(maker_of(path, EXAMPLES))))
+        if not (files or self._is_module or set(values) & set(SECTIONS)):
+            values = {**example_config(), **values}
+        made = PathRules(lambda path: bool(maker_of(path, EXAMPLES) or self._users_output(path)))
+        return parse_config(values, made)
+
+    def _users_output(self, source: str) -> str | None:
+        """The output of one of the user's own rules that is, or holds, this path."""
+        if not self._users_rules:
+            return None
+        places = map(str, (Path(source), *Path(source).parents))
+        return next((p for p in places if any(r.is_producer(p) for r in self._users_rules)), None)
 
     @cached_property
     def _stale(self) -> dict[str, str]:
-        return must_run(self.plan.steps, self._store) if self._workflow.is_main_process else {}
+        return must_run(self.plan.steps, Store()) if self._workflow.is_main_process else {}
+
+    @property
+    def _executing(self) -> bool:
+        """False for `--report`, `--dag` and the like. Known only once the Snakefile is read."""
+        return bool(self._for_real and self._workflow.execution_settings)
+
+    def _outdate(self, output: Path) -> str:
+        """Give the clock as an input. It cannot outdate a file from the future, so that goes."""
+        with suppress(FileNotFoundError):
+            if self._executing and output.stat().st_mtime_ns >= CLOCK.stat().st_mtime_ns:
+                output.unlink()
+        return str(CLOCK)
 
     def inputs(self, wildcards: Any) -> list[Any]:
         """The records that a step needs, and the clock, which counts only if the step is stale."""
         step = self.plan.steps[wildcards.step]
-        clock = str(CLOCK) if step.folder in self._stale else ancient(str(CLOCK))
-        return [*(str(RESULTS / need / RECORD) for need in step.needs), clock]
+        record = RESULTS / step.folder / RECORD
+        return [
+            *(str(RESULTS / need / RECORD) for need in step.needs),
+            *filter(None, (self._users_output(source.name) for source in step.sources)),
+            self._outdate(record) if step.folder in self._stale else ancient(str(CLOCK)),
+        ]
 
     def all_records(self, wildcards: Any) -> list[str]:
-        return [*(str(RESULTS / folder / RECORD) for folder in self.plan.steps), str(CLOCK)]
+        """The summary's inputs. The old verdict goes now, before envs are built or jobs start."""
+        if self._executing and not self.hooks.summary_wanted:
+            remove_verdict()
+        self.hooks.summary_wanted = True
+        records = (str(RESULTS / folder / RECORD) for folder in self.plan.steps)
+        return [*records, str(CLOCK)]
 
     def step(self, wildcards: Any) -> str:
         return self.plan.steps[wildcards.step].model_dump_json()
@@ -79,9 +127,14 @@ class Bridge:
     def python(self, wildcards: Any) -> str:
         """The start of each command: this interpreter, or with `--sdm conda` the env's own."""
         methods = self._workflow.deployment_settings.deployment_method
-        conda = any(method.name == "CONDA" for method in methods)
-        interpreter = "python -s" if conda else shlex.quote(sys.executable)
-        return f"PYTHONPATH={shlex.quote(str(PACKAGE.parent))} {interpreter} -P"
+        if not any(method.name == "CONDA" for method in methods):
+            return host_python()
+        # An installed package's parent is the host's site-packages, so link to the package alone.
+        folder = STATE / "package" / sha256_json(str(PACKAGE))[:12]
+        folder.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (folder / PACKAGE.name).symlink_to(PACKAGE)
+        return f"PYTHONPATH={shlex.quote(str(folder))} python -s -P"
 
     def memory(self, base_mb: int, per_input_mb: float = 0) -> Callable[[Any, int], int]:
         """A request that follows the size of the step's inputs, and grows on a retry."""
@@ -92,32 +145,7 @@ class Bridge:
 
     def _request(self, base: int, per_input_mb: float) -> Callable[[Any, int], int]:
         def request(wildcards: Any, attempt: int) -> int:
-            size = self._input_mb(wildcards.step) if per_input_mb else 0
+            size = self._sizes.megabytes(self.plan.steps[wildcards.step]) if per_input_mb else 0
             return math.ceil(base + per_input_mb * size) * attempt
 
         return request
-
-    def _input_mb(self, folder: str) -> float:
-        step = self.plan.steps[folder]
-        return sum(_size_mb(Path(source.name)) for source in step.sources)
-
-    def start(self) -> None:
-        remove_verdict()
-
-    def finish(self) -> None:
-        """Print the verdict, and exit with an error unless it is a pass."""
-        from shipworthy.release.verdict import announce
-
-        if (RESULTS / "summary.json").exists() and not announce(RESULTS):
-            sys.exit(1)
-
-    def finish_after_crash(self) -> None:
-        """Write the summary that Snakemake gave up on. Unfinished steps are errors in it."""
-        command = [sys.executable, "-m", "shipworthy.release.summary"]
-        subprocess.run(command, input=self.plan.model_dump_json(), text=True, check=False)
-        self.finish()
-
-
-@cache
-def _size_mb(path: Path) -> float:
-    return sum(file.stat().st_size for file in files_under(path)) / 2**20

@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError, field_validator, model_validator
 from pydantic_core import ErrorDetails
 
+from shipworthy.core.layout import WORKFLOW
 from shipworthy.core.settings import Name, PathRules, Settings, suggestion
 from shipworthy.coreml.settings import ModelSettings
 from shipworthy.corpus.settings import CorpusSettings
@@ -123,4 +124,18 @@ def read_config(path: Path) -> Mapping[str, Any]:
         values: Mapping[str, Any] = yaml.load(path.read_bytes(), _UniqueKeyLoader) or {}
     except (OSError, yaml.YAMLError) as error:
         raise ConfigError(f"{path}: {' '.join(str(error).split())}") from None
+    return values
+
+
+def example_config() -> Mapping[str, Any]:
+    """The bundled config. In a folder with no `examples/` of its own, it names the bundled one."""
+
+    def anchor(value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return {key: anchor(item) for key, item in value.items()}
+        if isinstance(value, str) and value.startswith("examples/") and not Path(value).exists():
+            return str(WORKFLOW / value)
+        return value
+
+    values: Mapping[str, Any] = anchor(read_config(WORKFLOW / "config" / "config.yaml"))
     return values

@@ -1,5 +1,7 @@
 """From a config to every step of a release."""
 
+from collections.abc import Callable
+
 from shipworthy.core.graph import complete
 from shipworthy.core.steps import Step
 from shipworthy.coreml import plan as coreml
@@ -19,7 +21,9 @@ EXAMPLES = (
 )
 
 
-def plan_release(config: Config) -> release.ReleasePlan:
+def plan_release(
+    config: Config, is_made: Callable[[str], bool] = lambda path: False
+) -> release.ReleasePlan:
     """Subjects are taken in the order of their names, so that the config's order does not count."""
     steps: list[Step] = []
     for name, model in sorted(config.models.items()):
@@ -35,6 +39,6 @@ def plan_release(config: Config) -> release.ReleasePlan:
     links = dict(sorted(config.models.items()))
     return release.ReleasePlan(
         release=config.release,
-        steps=complete([*steps, *release.plan(links, steps)], EXAMPLES),
+        steps=complete([*steps, *release.plan(links, steps)], EXAMPLES, is_made),
         not_checked=release.undeclared(links, steps),
     )

@@ -1,0 +1,64 @@
+PYTHON ?= python3
+CORES ?= 8
+BIN := .venv/bin
+READY := .venv/.ready
+SNAKEMAKE := $(BIN)/snakemake --cores $(CORES)
+# Kept out of .venv: once installed, the plugin asks for a Slurm controller at every start.
+SLURM_PLUGIN := .venv/slurm-plugin
+
+.PHONY: run run-conda test test-all lint bench setup docs lock
+
+run: $(READY)
+	$(SNAKEMAKE) results/summary.json $(ARGS)
+
+run-conda: $(READY) .conda/bin/conda
+	PATH="$$PATH:$(CURDIR)/.conda/bin" $(SNAKEMAKE) results/summary.json --sdm conda $(ARGS)
+
+test: $(READY)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
+
+test-all: $(READY) .conda/bin/conda $(SLURM_PLUGIN)
+	.ci/system-packages chromium slurm-wlm munge iproute2
+	$(BIN)/pytest -n 2 --dist loadfile -m "" $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakefmt --check Snakefile rules
+	$(BIN)/snakemake --lint
+
+bench: $(READY)
+	for name in $(or $(BENCH),workflow executor tokenizer rl corpus dataset); do \
+		$(BIN)/python benchmarks/$$name.py $(ARGS) || exit; done
+
+setup: $(READY)
+
+# Rewrites the files that are generated from the code.
+docs: $(READY)
+	$(BIN)/python -m shipworthy.workflow.reference
+
+# Resolves pyproject.toml anew. Then copy the new versions into envs/*.yaml; a test names each.
+lock:
+	$(PYTHON) -m venv --clear .venv
+	$(BIN)/pip install --quiet --editable ".[dev,trl]"
+	$(BIN)/pip freeze --exclude-editable | sed -e 's/+cpu$$//' -e '/^nvidia-/d;/^cuda-/d;/^triton=/d' \
+		> envs/requirements.lock
+
+$(READY): envs/requirements.lock pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement envs/requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	touch $@
+
+$(SLURM_PLUGIN): $(READY)
+	$(BIN)/pip install --quiet --no-deps --upgrade --target $@ --requirement envs/slurm.lock
+
+# Snakemake needs conda itself; micromamba cannot stand in for it, but can install it.
+.conda/bin/conda:
+	@if command -v conda >/dev/null; then mkdir -p .conda/bin && ln -s "$$(command -v conda)" $@; \
+	elif command -v micromamba >/dev/null; then \
+		micromamba create --yes --quiet --prefix "$(CURDIR)/.conda" --channel conda-forge "conda>=24.7.1"; \
+	else echo "Install conda or micromamba first." >&2; exit 1; fi

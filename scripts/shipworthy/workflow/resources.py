@@ -1,0 +1,40 @@
+"""The size of what a step reads, from which its rule asks for memory and time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from shipworthy.core.files import files_under
+from shipworthy.core.layout import RECORD, RESULTS
+from shipworthy.core.steps import Step
+from shipworthy.core.store import Store
+
+
+class InputSizes:
+    """Snakemake asks again when a job is ready, by when the steps before it have their records."""
+
+    def __init__(self) -> None:
+        self._supplied: dict[tuple[str, int], int] = {}
+
+    def megabytes(self, step: Step) -> float:
+        """Its own local sources, and what the steps that it needs wrote or downloaded."""
+        sources = [Path(source.name) for source in step.sources]
+        outside = [path for path in sources if not path.is_relative_to(RESULTS)]
+        return (_bytes(outside) + sum(map(self._supplied_by, step.needs))) / 2**20
+
+    def _supplied_by(self, folder: str) -> int:
+        try:
+            version = (folder, (RESULTS / folder / RECORD).stat().st_mtime_ns)
+        except FileNotFoundError:
+            return 0
+        if version not in self._supplied:
+            paths: list[Path] = []
+            if record := Store(memo=None).record(folder):
+                paths += [RESULTS / folder / n for n in record.deliverables | record.intermediates]
+                if folder.startswith("sources/"):
+                    paths += map(Path, record.inputs)
+            self._supplied[version] = _bytes(paths)
+        return self._supplied[version]
+
+
+def _bytes(paths: Iterable[Path]) -> int:
+    return sum(file.stat().st_size for path in paths for file in files_under(path))

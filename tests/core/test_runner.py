@@ -1,0 +1,136 @@
+import hashlib
+import os
+import subprocess
+import sys
+
+import pytest
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.findings import Check
+from shipworthy.core.graph import complete, must_run
+from shipworthy.core.runner import execute
+from shipworthy.core.steps import Result, Source, Step, example_step
+from shipworthy.core.store import Store
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "in.txt").write_text("text")
+    return tmp_path
+
+
+def step(folder, **fields):
+    return Step(folder=folder, module="none", env="fetch", domain="core", **fields)
+
+
+MEASURE = step("a/measure", sources=(Source(name="in.txt"),), deliverables=("*.out",))
+JUDGE = step("a", needs=("a/measure",), check="kind/a")
+GRAPH = complete([JUDGE, MEASURE])
+
+
+def measure(job):
+    (job.folder / "copy.out").write_text(job.read("in.txt").read_text())
+
+
+def judge(job):
+    return Result(check=Check.judge(job.check_id, [], evaluated=1))
+
+
+def run_both(first=measure):
+    return execute(MEASURE, first, Store()), execute(JUDGE, judge, Store())
+
+
+def test_a_record_holds_the_hashes_and_then_nothing_must_run():
+    record, _ = run_both()
+    digest = hashlib.sha256(b"text").hexdigest()
+    assert (record.inputs, record.deliverables) == ({"in.txt": digest}, {"copy.out": digest})
+    assert record.peak_memory_mb > 0
+    assert "pydantic" in record.versions
+    assert must_run(GRAPH, Store()) == {}
+
+
+def test_a_cause_is_handed_on_leaves_no_output_and_is_tried_again(folder):
+    def broken(job):
+        measure(job)
+        raise CannotCheck("in.txt is cut off.")
+
+    _, record = run_both(broken)
+    assert (record.result.check.status, record.result.check.cause) == (
+        "error",
+        "in.txt is cut off.",
+    )
+    assert not (folder / "results/a/measure/copy.out").exists()
+    assert set(must_run(GRAPH, Store())) == {"a", "a/measure"}
+
+
+def test_an_input_that_changes_during_its_step_gives_no_pass_even_if_changed_back(folder):
+    def meddled(job):
+        (folder / "in.txt").write_text("TEXT")
+        measure(job)
+        (folder / "in.txt").write_text("text")
+
+    _, record = run_both(meddled)
+    assert record.result.check.status == "error"
+    assert "in.txt changed while" in record.cause
+
+
+def test_a_step_that_forgets_its_check_gives_an_error():
+    execute(MEASURE, measure, Store())
+    assert execute(JUDGE, lambda job: None, Store()).result.check.status == "error"
+
+
+def test_a_file_that_was_looked_for_in_vain_counts_once_it_appears(folder):
+    run_both(lambda job: job.read("optional.txt") and None)
+    assert must_run(GRAPH, Store()) == {}
+    (folder / "optional.txt").touch()
+    assert must_run(GRAPH, Store())["a/measure"] == "optional.txt changed"
+
+
+def test_a_later_step_is_stale_if_an_earlier_one_ran_again_without_it(folder):
+    run_both()
+    (folder / "in.txt").write_text("other")
+    execute(MEASURE, measure, Store())
+    assert must_run(GRAPH, Store()) == {"a": "the step a/measure changed"}
+
+
+def test_an_added_output_or_a_damaged_record_makes_a_step_stale(folder):
+    run_both()
+    (folder / "results/a/measure/extra.out").touch()
+    assert must_run(GRAPH, Store())["a/measure"] == "an output changed"
+    run_both()
+    assert not (folder / "results/a/measure/extra.out").exists()
+    (folder / "results/a/step.json").write_text('{"key": ')
+    assert must_run(GRAPH, Store()) == {"a": "it has no record"}
+
+
+def test_a_plugins_neighbours_are_inputs(folder):
+    (folder / "mine").mkdir()
+    (folder / "mine/plugin.py").write_text("from plugin_neighbour import VALUE")
+    (folder / "mine/plugin_neighbour.py").write_text("VALUE = None")
+    run_both(lambda job: job.plugin("mine/plugin.py:VALUE"))
+    assert sorted(os.listdir(folder / "mine")) == ["plugin.py", "plugin_neighbour.py"]
+    assert must_run(GRAPH, Store()) == {}
+    (folder / "mine/plugin_neighbour.py").write_text("VALUE = 1")
+    assert "a/measure" in must_run(GRAPH, Store())
+
+
+def test_downloads_and_makers_come_before_their_readers_and_only_if_used():
+    makers = [example_step(name, domain="core", env="fetch") for name in ("used", "used-not")]
+    names = ["org/name@v1", "results/examples/used/file", "in.txt"]
+    reader = step("r", sources=tuple(Source(name=name, hub=True) for name in names))
+    *suppliers, last = complete([reader], makers).values()
+    assert sorted(s.module for s in suppliers) == ["examples/make_used.py", "shipworthy.core.fetch"]
+    assert set(last.needs) == {s.folder for s in suppliers}
+
+
+@pytest.mark.parametrize("asked", [1, 4096])
+def test_threads_are_held_to_the_rule_and_to_the_machine(asked):
+    script = (
+        "import os, pyarrow; from shipworthy.core.runner import limit_threads;"
+        "print(limit_threads(), pyarrow.cpu_count(), os.environ['RAYON_NUM_THREADS'])"
+    )
+    env = os.environ | {"OMP_NUM_THREADS": str(asked)}
+    seen = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
+    assert len(set(seen)) == 1
+    assert 1 <= int(seen[0]) <= min(asked, os.cpu_count())
