@@ -1,0 +1,12 @@
+"""Run a saved `.mlpackage` anywhere, from its own program and weights.
+
+Each op is computed in fp32 and its result rounded to the dtype that the package declares.
+"""
+
+from shipworthy.coreml.executor.block import Observer
+from shipworthy.coreml.executor.features import Feature
+from shipworthy.coreml.executor.graph import Op
+from shipworthy.coreml.executor.ops import SUPPORTED_OPS
+from shipworthy.coreml.executor.program import Program, load
+
+__all__ = ["SUPPORTED_OPS", "Feature", "Observer", "Op", "Program", "load"]

@@ -1,0 +1,138 @@
+"""Run a block's ops in order: round each result, and free it after its last use."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from torch import Tensor
+
+from shipworthy.core.errors import CannotCheck, cause_of
+from shipworthy.coreml.executor.constants import Constants
+from shipworthy.coreml.executor.dtypes import Array, narrow
+from shipworthy.coreml.executor.graph import Argument, Block, Op
+from shipworthy.coreml.executor.ops import kernel_for
+from shipworthy.coreml.executor.ops.registry import Form, Undefined, Unsupported
+
+Observer = Callable[[Op, tuple[Array, ...]], None]
+"""Takes an op and its results before rounding: read-only arrays, in the order of `op.outputs`."""
+
+Values = dict[str, Tensor]
+
+
+@dataclass(frozen=True)
+class Mode:
+    rounding: bool
+    observe: Observer | None
+
+
+class Runner:
+    """A block with its constants bound, ready to run any number of times."""
+
+    def __init__(self, block: Block, constants: Constants, opset: int) -> None:
+        self._inputs = [variable.name for variable in block.inputs]
+        self._outputs = [_getter(name, constants) for name in block.outputs]
+        self._calls = [_Call(op, constants, opset) for op in block.ops if not op.is_constant]
+        self.reads = {name for call in self._calls for name in call.reads} | set(block.outputs)
+        last_use: dict[str, _Call] = {}
+        for call in self._calls:
+            last_use.update((name, call) for name in call.op.outputs)
+            last_use.update((name, call) for name in call.reads if name in last_use)
+        for name, call in last_use.items():
+            if name not in block.outputs:
+                call.frees.append(name)
+
+    def run(self, outer: Values, mode: Mode, *arguments: Tensor) -> tuple[Tensor, ...]:
+        values = outer | dict(zip(self._inputs, arguments, strict=True))
+        for call in self._calls:
+            call.run(values, mode)
+        return tuple(get(values) for get in self._outputs)
+
+
+def _getter(argument: Argument, constants: Constants) -> Callable[[Values], Tensor]:
+    if isinstance(argument, str) and argument not in constants:
+        return lambda values: values[argument]
+    tensor = constants.tensor(argument)
+    return lambda _: tensor
+
+
+def _reader(
+    form: Form, arguments: tuple[Argument, ...], constants: Constants
+) -> Callable[[Values], Any]:
+    getters = [_getter(argument, constants) for argument in arguments]
+    if form is Form.TENSORS:
+        return lambda values: [get(values) for get in getters]
+    (get,) = getters
+    return get if form is Form.TENSOR else lambda values: form.convert(get(values))
+
+
+class _Call:
+    """One op, bound to its kernel."""
+
+    def __init__(self, op: Op, constants: Constants, opset: int) -> None:
+        kernel = kernel_for(op)
+        self.op = op
+        self.frees: list[str] = []
+        self._blocks = [Runner(block, constants, opset) for block in op.blocks]
+        self.reads = set(op.inputs).union(*(block.reads for block in self._blocks))
+        self._readers: dict[str, Callable[[Values], Any]] = {}
+        fixed: dict[str, Any] = {"opset": opset} if "opset" in kernel.forms else {}
+        for name, arguments in op.arguments.items():
+            form = kernel.forms[name]
+            if form.is_plain and all(argument in constants for argument in arguments):
+                plain = [form.convert(constants.array(argument)) for argument in arguments]
+                fixed[name] = plain if form is Form.LISTS else plain[0]
+            else:
+                self._readers[name] = _reader(form, arguments, constants)
+        self._function = partial(kernel.function, **fixed)
+        # Values that were only moved are already those of the dtype that they came in.
+        already_narrow = kernel.exact and "fp32" not in op.input_dtypes
+        self._rounds = [result.dtype.name == "fp16" and not already_narrow for result in op.results]
+
+    def run(self, values: Values, mode: Mode) -> None:
+        results = self._compute(values, mode)
+        if mode.observe is not None:
+            mode.observe(self.op, tuple(_read_only(result) for result in results))
+        for declared, result, rounds in zip(self.op.results, results, self._rounds, strict=True):
+            if not declared.dtype.is_float or (rounds and mode.rounding):
+                result = narrow(result, declared.dtype)
+            values[declared.name] = result
+        for name in self.frees:
+            del values[name]
+
+    def _compute(self, values: Values, mode: Mode) -> list[Tensor]:
+        op = self.op
+        arguments = {name: read(values) for name, read in self._readers.items()}
+        if self._blocks:
+            arguments["blocks"] = [partial(block.run, values, mode) for block in self._blocks]
+        try:
+            returned = self._function(**arguments)
+            results = [returned] if isinstance(returned, Tensor) else list(returned)
+            for index, (declared, result) in enumerate(zip(op.results, results, strict=True)):
+                if not declared.fits(result.shape):
+                    raise ValueError(
+                        f"its result has the shape {list(result.shape)}, but the package "
+                        f"declares {list(declared.shape or ())}"
+                    )
+                if result.dtype != declared.dtype.held:
+                    results[index] = result.to(declared.dtype.held)
+        except Unsupported as error:
+            raise CannotCheck(
+                f"The reference executor does not support {op.type} with {error} "
+                f"(op {op.name}); compare this package on macOS."
+            ) from error
+        except Undefined as error:
+            raise CannotCheck(
+                f"The package's {op.type} op {op.name} has no defined result here: {error}."
+            ) from error
+        except (RuntimeError, ValueError, IndexError, TypeError, ArithmeticError) as error:
+            raise CannotCheck(
+                f"The package's {op.type} op {op.name} cannot run: {cause_of(error)}"
+            ) from error
+        return results
+
+
+def _read_only(tensor: Tensor) -> Array:
+    array: Array = tensor.numpy()
+    array.flags.writeable = False
+    return array

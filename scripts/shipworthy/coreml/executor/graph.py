@@ -1,0 +1,157 @@
+"""A package's program as typed values: its blocks, ops and stored tensors."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.coreml.executor.dtypes import BY_CODE, Array, DType, unpack
+from shipworthy.coreml.executor.package import Package
+
+Shape = tuple[int | None, ...]
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A named tensor. A size of None, or a shape of None, is known only when the program runs."""
+
+    name: str
+    dtype: DType
+    shape: Shape | None
+
+    def fits(self, shape: tuple[int, ...]) -> bool:
+        if self.shape is None or self.shape == shape:
+            return True
+        return len(shape) == len(self.shape) and all(
+            declared in (None, size) for declared, size in zip(self.shape, shape, strict=True)
+        )
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A tensor written in the model or in a weight file, not yet read."""
+
+    package: Package
+    message: Any
+
+    def read(self) -> Array:
+        declared = variable("a constant", self.message.type)
+        shape = [size for size in declared.shape or () if size is not None]
+        count = math.prod(shape)
+        if self.message.WhichOneof("value") == "blobFileValue":
+            blob = self.message.blobFileValue
+            flat = self.package.weight(blob.fileName, blob.offset, declared.dtype, count)
+            return flat.reshape(shape)
+        tensor = self.message.immediateValue.tensor
+        kind = tensor.WhichOneof("value")
+        values = getattr(tensor, kind).values if kind else []
+        if kind == "bytes":
+            return unpack(np.frombuffer(values, np.uint8), declared.dtype, count).reshape(shape)
+        return np.array(list(values), declared.dtype.stored).reshape(shape)
+
+
+Argument = str | Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    """One operation. `inputs` and `outputs` are the names of tensors."""
+
+    name: str
+    type: str
+    inputs: tuple[str, ...]
+    input_dtypes: tuple[str, ...]
+    outputs: tuple[str, ...]
+    output_dtypes: tuple[str, ...]
+    """MIL's names, such as fp16, fp32, int32 and bool."""
+    arguments: dict[str, tuple[Argument, ...]] = field(repr=False)
+    results: tuple[Variable, ...] = field(repr=False)
+    blocks: tuple["Block", ...] = field(repr=False)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether this is a stored tensor, compressed or not."""
+        return self.type == "const" or self.type.startswith("constexpr_")
+
+
+@dataclass(frozen=True)
+class Block:
+    inputs: tuple[Variable, ...]
+    ops: tuple[Op, ...]
+    outputs: tuple[str, ...]
+
+    def all_ops(self) -> list[Op]:
+        """Every op in order, each after those nested in it."""
+        ops: list[Op] = []
+        for op in self.ops:
+            for block in op.blocks:
+                ops += block.all_ops()
+            ops.append(op)
+        return ops
+
+
+def variable(name: str, value_type: Any) -> Variable:
+    kind = value_type.WhichOneof("type")
+    if kind != "tensorType":
+        what = (kind or "unknown").removesuffix("Type")
+        raise CannotCheck(f"The reference executor runs tensors only, and {name} is a {what}.")
+    tensor = value_type.tensorType
+    if tensor.dataType not in BY_CODE:
+        names = tensor.DESCRIPTOR.fields_by_name["dataType"].enum_type.values_by_number
+        what = names[tensor.dataType].name.lower() if tensor.dataType in names else "unknown"
+        raise CannotCheck(f"The reference executor does not support the {what} dtype of {name}.")
+    shape = tuple(d.constant.size if d.HasField("constant") else None for d in tensor.dimensions)
+    return Variable(name, BY_CODE[tensor.dataType], None if tensor.rank < 0 else shape)
+
+
+def read_block(package: Package, message: Any, inputs: Any, outer: dict[str, Variable]) -> Block:
+    """Parse a block, and check that it uses only tensors that are defined before."""
+    parameters = tuple(variable(named.name, named.type) for named in inputs)
+    scope = outer | {parameter.name: parameter for parameter in parameters}
+    ops = []
+    for operation in message.operations:
+        op = _read_op(package, operation, scope)
+        scope.update((result.name, result) for result in op.results)
+        ops.append(op)
+    for name in message.outputs:
+        if name not in scope:
+            raise ValueError(f"no op makes its output {name}")
+    return Block(parameters, tuple(ops), tuple(message.outputs))
+
+
+def _read_op(package: Package, message: Any, scope: dict[str, Variable]) -> Op:
+    results = tuple(variable(named.name, named.type) for named in message.outputs)
+    if not results:
+        raise ValueError(f"a {message.type} op has no result")
+    name = results[0].name
+    if "name" in message.attributes:
+        name = str(Stored(package, message.attributes["name"]).read())
+    arguments: dict[str, tuple[Argument, ...]] = {
+        parameter: tuple(
+            binding.name if binding.HasField("name") else Stored(package, binding.value)
+            for binding in argument.arguments
+        )
+        for parameter, argument in sorted(message.inputs.items())
+    }
+    # Constants, and compressed weights before iOS 18, keep their arguments as attributes.
+    if message.type.startswith("const"):
+        for parameter, value in message.attributes.items():
+            if parameter != "name":
+                arguments[parameter] = (Stored(package, value),)
+    inputs = tuple(each for group in arguments.values() for each in group if isinstance(each, str))
+    for used in inputs:
+        if used not in scope:
+            raise ValueError(f"{name} reads {used}, which no earlier op makes")
+    return Op(
+        name=name,
+        type=message.type,
+        inputs=inputs,
+        input_dtypes=tuple(scope[used].dtype.name for used in inputs),
+        outputs=tuple(result.name for result in results),
+        output_dtypes=tuple(result.dtype.name for result in results),
+        arguments=arguments,
+        results=results,
+        blocks=tuple(read_block(package, each, each.inputs, scope) for each in message.blocks),
+    )

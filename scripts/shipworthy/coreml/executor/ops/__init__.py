@@ -1,0 +1,31 @@
+"""The kernels of MIL's ops, one module for each family."""
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.coreml.executor.graph import Op
+from shipworthy.coreml.executor.ops import (  # noqa: F401 (importing a family registers it)
+    activation,
+    compression,
+    creation,
+    elementwise,
+    indexing,
+    layout,
+    linear,
+    normalization,
+    reduction,
+)
+from shipworthy.coreml.executor.ops.registry import KERNELS, Kernel
+
+SUPPORTED_OPS = frozenset(KERNELS)
+
+
+def kernel_for(op: Op) -> Kernel:
+    """The op's kernel, if it takes every argument that the op gives and needs no other."""
+    kernel = KERNELS[op.type]
+    if unknown := sorted(set(op.arguments) - set(kernel.forms)):
+        raise CannotCheck(
+            f"The reference executor does not support {op.type} with {', '.join(unknown)} "
+            f"(op {op.name}); compare this package on macOS."
+        )
+    if missing := sorted(kernel.required - set(op.arguments)):
+        raise ValueError(f"the {op.type} op {op.name} has no {', '.join(missing)}")
+    return kernel

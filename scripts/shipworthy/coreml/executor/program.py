@@ -1,0 +1,104 @@
+"""Load a package, and predict with it."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.coreml.executor.block import Mode, Observer, Runner
+from shipworthy.coreml.executor.constants import Constants
+from shipworthy.coreml.executor.dtypes import Array, hold, narrow
+from shipworthy.coreml.executor.features import Feature, check_inputs, read_feature
+from shipworthy.coreml.executor.graph import Op, read_block
+from shipworthy.coreml.executor.ops import SUPPORTED_OPS
+from shipworthy.coreml.executor.package import Package, open_package
+
+# The iOS release that brought each version of the ops.
+_OPSETS = {"CoreML5": 15, "CoreML6": 16, "CoreML7": 17, "CoreML8": 18, "CoreML9": 26}
+
+
+class Program:
+    """The default function of a package, with its weights in memory."""
+
+    def __init__(self, package: Package) -> None:
+        description, function = _default_function(package.model)
+        if function.opset not in _OPSETS:
+            raise CannotCheck(
+                f"{package.path.name} uses the op set {function.opset!r}, which the reference "
+                "executor does not know; compare this package on macOS."
+            )
+        if function.opset not in function.block_specializations:
+            raise ValueError(f"it has no ops for {function.opset}")
+        body = function.block_specializations[function.opset]
+        _refuse_unsupported(package.path.name, body)
+        self.inputs: tuple[Feature, ...] = tuple(map(read_feature, description.input))
+        self.outputs: tuple[Feature, ...] = tuple(map(read_feature, description.output))
+        self._block = read_block(package, body, function.inputs, {})
+        if {each.name for each in self.inputs} != {each.name for each in self._block.inputs}:
+            raise ValueError("the inputs that it describes are not those of its program")
+        if not self.outputs or {each.name for each in self.outputs} - set(self._block.outputs):
+            raise ValueError("the outputs that it describes are not those of its program")
+        self.ops: tuple[Op, ...] = tuple(self._block.all_ops())
+        self._constants = Constants(self._block)
+        self._runner = Runner(self._block, self._constants, _OPSETS[function.opset])
+
+    def constant(self, name: str) -> Array:
+        """The value of an output of a constant op, read again from the package."""
+        return self._constants.array(name)
+
+    def predict(
+        self, inputs: Mapping[str, Any], *, rounding: bool = True, observe: Observer | None = None
+    ) -> dict[str, Array]:
+        """The outputs by name, as float32 or int32 arrays.
+
+        Without `rounding`, no input or result is rounded to fp16; weights stay as they are stored.
+        `observe` is called after each op but the constants.
+        """
+        arrays = check_inputs(self.inputs, self._block.inputs, inputs)
+        with torch.inference_mode():
+            arguments = []
+            for variable in self._block.inputs:
+                value = hold(arrays[variable.name]).to(variable.dtype.held)
+                exact = variable.dtype.is_float and not rounding
+                arguments.append(value if exact else narrow(value, variable.dtype))
+            results = self._runner.run({}, Mode(rounding, observe), *arguments)
+        by_name = dict(zip(self._block.outputs, results, strict=True))
+        # A result may be a view of a weight, which the caller must not be able to change.
+        return {each.name: by_name[each.name].numpy().copy() for each in self.outputs}
+
+
+def load(path: str | os.PathLike[str]) -> Program:
+    """Read a saved `.mlpackage`. Raises `CannotCheck`, with the cause, if it cannot be run."""
+    package = open_package(Path(path))
+    try:
+        return Program(package)
+    except (ValueError, IndexError, TypeError) as error:
+        raise CannotCheck(
+            f"{package.path.name} is damaged ({error}); convert the package again."
+        ) from error
+
+
+def _default_function(model: Any) -> tuple[Any, Any]:
+    name = model.description.defaultFunctionName or "main"
+    if name not in model.mlProgram.functions:
+        raise ValueError(f"its program has no function {name}")
+    described = {each.name: each for each in model.description.functions}
+    return described.get(name, model.description), model.mlProgram.functions[name]
+
+
+def _op_types(block: Any) -> Iterator[str]:
+    for operation in block.operations:
+        yield operation.type
+        for nested in operation.blocks:
+            yield from _op_types(nested)
+
+
+def _refuse_unsupported(name: str, block: Any) -> None:
+    if missing := sorted(set(_op_types(block)) - SUPPORTED_OPS):
+        raise CannotCheck(
+            f"The reference executor does not support {', '.join(missing)}, which {name} uses; "
+            "compare this package on macOS."
+        )
