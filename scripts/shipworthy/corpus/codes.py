@@ -1,0 +1,70 @@
+"""What the corpus check can find."""
+
+from shipworthy.core.findings import Code
+
+TOO_MANY_REMOVED = Code(
+    "too-many-removed",
+    "error",
+    "More than `max_removed_fraction` of the rows were removed or malformed.",
+    "Read the removed rows: mend the data, or the threshold if they are good.",
+)
+NOTHING_KEPT = Code(
+    "nothing-kept",
+    "warning",
+    "Every row was removed, which `max_removed_fraction: 1` allows.",
+    "Choose the thresholds from the quantiles in the check's metrics.",
+)
+NAN_SCORE = Code(
+    "nan-score",
+    "error",
+    "The model's loss on a row is not a number. The row is removed.",
+    "Check the scoring model's weights, and use `dtype: fp32`.",
+)
+MALFORMED_LINE = Code(
+    "malformed-line",
+    "warning",
+    "A line could not be read as a row. It counts as removed and is set aside in `malformed.*`.",
+    "Mend the line, or set `encoding` or `delimiter`.",
+)
+ROW_WITHOUT_TEXT = Code(
+    "row-without-text",
+    "warning",
+    "A row lacks the text to score. It is removed as `no_text`.",
+    "Give the row its text, or set `text_field`.",
+)
+DUPLICATE_TEXT = Code(
+    "duplicate-text",
+    "info",
+    "A row's text is exactly that of an earlier row, which `duplicate_of` names.",
+    "Set `remove_duplicates: true` to keep only the first.",
+)
+FIELDS_JOINED = Code(
+    "fields-joined",
+    "info",
+    "With no `text_field`, several fields of a row were joined and scored as one text.",
+    "Set `text_field` if one of them is the text.",
+)
+LINES_ABOVE_HEADER = Code(
+    "lines-above-header",
+    "info",
+    "Lines above a table's header were taken for a title: they are copied, and not scored.",
+    "Set `text_field` if another line is the header.",
+)
+THRESHOLD_UNUSED = Code(
+    "threshold-unused",
+    "warning",
+    "A perplexity threshold is set, but `model` is null, so it removed nothing.",
+    "Name a model, or take the threshold out.",
+)
+PLAIN_SCORING = Code(
+    "plain-scoring",
+    "info",
+    "The model cannot score packed texts exactly, so it scored one text at a time.",
+    "The scores are right; another model may be faster.",
+)
+REDUCED_PRECISION = Code(
+    "reduced-precision",
+    "info",
+    "Perplexity was measured in bf16, so a row near a threshold may fall otherwise in fp32.",
+    "Use `dtype: fp32` for exact scores.",
+)

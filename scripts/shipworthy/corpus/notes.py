@@ -1,0 +1,36 @@
+"""What the measuring steps tell the judge, beside their tables."""
+
+from typing import Literal
+
+from shipworthy.core.findings import Finding
+from shipworthy.core.values import Model, Text
+
+
+class Reading(Model):
+    """How the reading of a corpus went."""
+
+    files: int
+    malformed: int = 0
+    findings: tuple[Finding, ...] = ()
+    skipped_files: tuple[Text, ...] = ()
+    cut_off: Text | None = None
+    """Says which file ends in the middle of a row, if one does."""
+
+
+class Method(Model):
+    """How a model computed its scores."""
+
+    path: Literal["packed", "plain"]
+    why_plain: Text | None = None
+    device: str
+    dtype: str
+
+
+class Scoring(Model):
+    """The work of one shard. A shard with no rows loads no model, and has no method."""
+
+    method: Method | None = None
+    scored_rows: int = 0
+    cached_rows: int = 0
+    model_tokens: int = 0
+    """The tokens that went through the model."""

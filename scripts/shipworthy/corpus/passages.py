@@ -1,0 +1,110 @@
+"""The two tables that reading leaves for the later steps: each row's passage, and its index."""
+
+import hashlib
+from array import array
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from shipworthy.corpus.coherence import coherence
+from shipworthy.corpus.plan import INDEX, TEXTS
+from shipworthy.corpus.texts import Passage
+
+DIGEST_BYTES = 16
+# A shard reads only the row groups that hold its rows, so they are small.
+GROUP_BYTES = 2**20
+GROUP_ROWS = 2**14
+
+_TEXTS = pa.schema([("text", pa.string()), ("spans", pa.list_(pa.list_(pa.int32())))])
+
+
+@dataclass(frozen=True)
+class Index:
+    """One entry for each row. A row without text has a NaN coherence."""
+
+    size: NDArray[np.int64]
+    coherence: NDArray[np.float64]
+    first: NDArray[np.int64]
+    """The first row that has the same passage: itself, unless it is a duplicate."""
+
+    @property
+    def has_text(self) -> NDArray[np.bool_]:
+        return ~np.isnan(self.coherence)
+
+    @property
+    def duplicate(self) -> NDArray[np.bool_]:
+        flags: NDArray[np.bool_] = self.first != np.arange(len(self.first))
+        return flags
+
+
+def digest(passage: Passage) -> bytes:
+    spelled = f"{passage.spans}\n{passage.text}".encode()
+    return hashlib.blake2b(spelled, digest_size=DIGEST_BYTES).digest()
+
+
+def write_passages(passages: Iterable[Passage | None], folder: Path) -> Index:
+    sizes, scores, digests = array("q"), array("d"), bytearray()
+    with pq.ParquetWriter(
+        folder / TEXTS, _TEXTS, use_dictionary=False, write_statistics=False
+    ) as writer:
+        for group in _groups(passages):
+            for passage in group:
+                sizes.append(len(passage.text.encode()) if passage else 0)
+                scores.append(coherence(passage.scored_text) if passage else np.nan)
+                digests += digest(passage) if passage else bytes(DIGEST_BYTES)
+            columns = [[p and p.text for p in group], [p and p.spans for p in group]]
+            writer.write_table(pa.table(columns, schema=_TEXTS))
+    _, firsts, which = np.unique(
+        np.frombuffer(digests, f"V{DIGEST_BYTES}"), return_index=True, return_inverse=True
+    )
+    first = np.where(np.isnan(scores), np.arange(len(sizes)), firsts[which])
+    index = Index(np.array(sizes), np.array(scores), first)
+    pq.write_table(pa.table(vars(index)), folder / INDEX)
+    return index
+
+
+def read_index(folder: Path) -> Index:
+    table = pq.ParquetFile(folder / INDEX).read()
+    return Index(**{name: table[name].to_numpy() for name in table.column_names})
+
+
+class Passages:
+    """Reads chosen rows, holding one row group at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = pq.ParquetFile(folder / TEXTS)
+        groups = range(self._file.num_row_groups)
+        self._starts = np.cumsum([0, *(self._file.metadata.row_group(g).num_rows for g in groups)])
+
+    def tables(self, rows: NDArray[np.int64]) -> Iterator[pa.Table]:
+        """The `row`, `text` and `spans` of these rows, which are in ascending order."""
+        cuts = np.searchsorted(rows, self._starts)
+        for group in np.flatnonzero(np.diff(cuts)):
+            chosen = rows[cuts[group] : cuts[group + 1]]
+            table = self._file.read_row_group(group).take(chosen - self._starts[group])
+            yield table.add_column(0, "row", pa.array(chosen))
+
+    def of(self, rows: NDArray[np.int64]) -> Iterator[Passage]:
+        for table in self.tables(rows):
+            for text, spans in zip(
+                table["text"].to_pylist(), table["spans"].to_pylist(), strict=True
+            ):
+                yield Passage(text or "", spans and tuple(map(tuple, spans)))
+
+
+def _groups(passages: Iterable[Passage | None]) -> Iterator[list[Passage | None]]:
+    group: list[Passage | None] = []
+    size = 0
+    for passage in passages:
+        group.append(passage)
+        size += len(passage.text) if passage else 0
+        if size >= GROUP_BYTES or len(group) == GROUP_ROWS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

@@ -1,0 +1,175 @@
+"""The text of a row: a named field, the turns of a chat, an instruction and its answer, or all."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from shipworthy.corpus.formats.entries import Cell
+
+MAX_DEPTH = 32
+CHAT_FIELDS = ("messages", "conversations", "conversation")
+
+_ANSWERING_ROLES = frozenset({"assistant", "gpt", "model", "bot", "chatgpt", "bard", "bing"})
+_ANSWER_FIELDS = ("output", "response", "completion", "answer")
+_ASKING_FIELDS = ("instruction", "prompt", "question")
+_PROMPT_FIELDS = ("system", *_ASKING_FIELDS, "input", "context")
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class Passage(NamedTuple):
+    """A text, and the stretches of it that are scored (start and end, in characters), or all."""
+
+    text: str
+    spans: tuple[tuple[int, int], ...] | None = None
+
+    @property
+    def scored_text(self) -> str:
+        return self.text if self.spans is None else "\n".join(self.text[a:b] for a, b in self.spans)
+
+
+class _Part(NamedTuple):
+    text: str
+    answers: bool = False
+
+
+class TextFinder:
+    """Finds each row's passage, and notes the fields that it had to join."""
+
+    def __init__(
+        self, text_field: str | None = None, prompt_field: str | None = None, response: bool = False
+    ) -> None:
+        self._field, self._prompt_field, self._response = text_field, prompt_field, response
+        self.joined: list[str] = []
+
+    def __call__(self, row: Any) -> Passage | None:
+        """None where the row has no text, or no answer when only answers are scored."""
+        parts, separator = self._parts(row)
+        if not parts:
+            return None
+        parts = [part for part in parts if part.text]
+        text = separator.join(part.text for part in parts)
+        if not text.isascii():
+            # JSON can spell half of a pair, which no tokenizer or Parquet file takes.
+            text = _SURROGATE.sub("\ufffd", text)
+        if not self._response:
+            return Passage(text)
+        spans, start = [], 0
+        for part in parts:
+            if part.answers:
+                spans.append((start, start + len(part.text)))
+            start += len(part.text) + len(separator)
+        return Passage(text, tuple(spans)) if spans else None
+
+    def _parts(self, row: Any) -> tuple[list[_Part], str]:
+        if not isinstance(row, Mapping):
+            return ([] if self._field else _parts_of(row)), "\n"
+        if self._field:
+            return self._named_parts(row, self._field), "\n"
+        fields = {plain_name(key): value for key, value in row.items()}
+        for name in CHAT_FIELDS:
+            if fields.get(name) and (turns := _turns(fields[name])) is not None:
+                return _parts_of(fields.get("system")) + turns, "\n"
+        answer = next((name for name in _ANSWER_FIELDS if name in fields), None)
+        if answer and (self._response or any(name in fields for name in _ASKING_FIELDS)):
+            prompt = [part for name in _PROMPT_FIELDS for part in _parts_of(fields.get(name))]
+            return prompt + _as_answer(_parts_of(fields[answer])), " "
+        return self._all_values(row), " "
+
+    def _named_parts(self, row: Mapping[str, Any], field: str) -> list[_Part]:
+        value = _look_up(row, field)
+        if plain_name(field) in CHAT_FIELDS and (turns := _turns(value)) is not None:
+            return turns
+        parts = _parts_of(value)
+        if self._prompt_field and parts:
+            return _parts_of(_look_up(row, self._prompt_field)) + _as_answer(parts)
+        return parts
+
+    def _all_values(self, row: Mapping[str, Any]) -> list[_Part]:
+        """Top-level text, and chats under any name. Other nested text counts where that is all."""
+        found = {
+            key: _parts_of(value)
+            for key, value in row.items()
+            if type(value) is not Cell and (isinstance(value, str) or _is_chat(value))
+        }
+        if not self.joined and len(found) > 1:
+            self.joined = list(map(str, found))
+        nested = (_parts_of(value) for value in row.values() if type(value) is not Cell)
+        return [part for parts in (found.values() or nested) for part in parts]
+
+
+@lru_cache(maxsize=1024)
+def plain_name(name: Any) -> str:
+    """A field's name without the letter case and spacing in which people's files differ."""
+    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
+
+
+def _look_up(value: Any, path: str) -> Any:
+    """A name with dots is taken whole where it exists, and else as a path."""
+    if isinstance(value, Mapping) and path in value:
+        return value[path]
+    if (whole := _member(value, path)) is not None or "." not in path:
+        return whole
+    first, _, rest = path.partition(".")
+    return _look_up(_member(value, first), rest)
+
+
+def _member(value: Any, name: str) -> Any:
+    if isinstance(value, Mapping):
+        alike = (item for key, item in value.items() if plain_name(key) == plain_name(name))
+        return value[name] if name in value else next(alike, None)
+    with suppress(ValueError, IndexError):
+        return value[int(name)] if isinstance(value, list) else None
+    return None
+
+
+def _as_answer(parts: list[_Part]) -> list[_Part]:
+    return parts if any(part.answers for part in parts) else [_Part(p.text, True) for p in parts]
+
+
+def _parts_of(value: Any) -> list[_Part]:
+    if isinstance(value, str):
+        return [_Part(value)]
+    if _is_chat(value):
+        return _turns(value) or []
+    texts = list(_strings(value, 0))
+    return [_Part(" ".join(filter(None, texts)))] if texts else []
+
+
+def _strings(value: Any, depth: int) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, Mapping | list | tuple) and depth < MAX_DEPTH:
+        for item in value.values() if isinstance(value, Mapping) else value:
+            yield from _strings(item, depth + 1)
+
+
+def _is_chat(value: Any) -> bool:
+    first = value[0] if isinstance(value, list) and value else None
+    return isinstance(first, Mapping) and ("role" in first or "from" in first)
+
+
+def _turns(value: Any) -> list[_Part] | None:
+    """The turns of a chat in the OpenAI or the ShareGPT shape, or None where it is no list."""
+    if isinstance(value, str) and value.lstrip().startswith("[{"):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            # Most likely Python's own spelling of a list, whose score would say nothing.
+            return []
+    if not isinstance(value, Sequence) or isinstance(value, str):
+        return None
+    return [part for turn in value if (part := _turn(turn))]
+
+
+def _turn(turn: Any) -> _Part | None:
+    if not isinstance(turn, Mapping):
+        return _Part(turn) if isinstance(turn, str) else None
+    role = plain_name(str(turn.get("role") or turn.get("from")))
+    content = next((turn[k] for k in ("content", "value", "text") if turn.get(k) is not None), None)
+    if isinstance(content, list):
+        pieces = (piece.get("text") if isinstance(piece, Mapping) else piece for piece in content)
+        content = "\n".join(piece for piece in pieces if isinstance(piece, str) and piece)
+    return _Part(content, role in _ANSWERING_ROLES) if isinstance(content, str) else None
