@@ -9,6 +9,7 @@ models:
   router:
     task: decision
     checkpoint: results/examples/router/checkpoint
+    delimiters: ["{", "|", "[", "]", "}"]  # distilgpt2 has none of Qwen's marker tokens
 
 tokenizers:
   main:

@@ -134,3 +134,18 @@ def test_threads_are_held_to_the_rule_and_to_the_machine(asked):
     seen = subprocess.check_output([sys.executable, "-c", script], env=env, text=True).split()
     assert len(set(seen)) == 1
     assert 1 <= int(seen[0]) <= min(asked, os.cpu_count())
+
+
+def test_a_step_may_read_what_another_delivers_but_never_its_own_output():
+    reader = step("b", sources=(Source(name="results/a/measure/copy.out"),))
+    assert complete([reader, MEASURE])["b"].needs == ("a/measure",)
+    with pytest.raises(CannotCheck, match="no step makes it"):
+        complete([reader])
+    with pytest.raises(CannotCheck, match="would overwrite its own input"):
+        complete([MEASURE.model_copy(update={"sources": reader.sources})])
+
+
+def test_the_working_folder_can_be_a_source():
+    here = step("here", sources=(Source(name="."),), deliverables=("*.out",))
+    assert execute(here, measure, Store()).cause is None
+    assert must_run({"here": here}, Store()) == {}

@@ -10,6 +10,8 @@ class CheckpointIdentity(Model):
     config_sha256: str | None = None
     config: Fields = {}
     """The settings in `config.json` that shape the model."""
+    saved_by: str | None = None
+    """The version of transformers that wrote it. Each version writes its own defaults."""
     embedding_rows: int | None = None
 
 

@@ -6,13 +6,21 @@ from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
+from shipworthy.core.layout import RESULTS
+
 # Tools rewrite these on their own, and no check reads them.
 IGNORED_NAMES = frozenset({".git", ".snakemake", "__pycache__", ".DS_Store"})
 
 
 def files_under(path: Path) -> Iterator[Path]:
-    """The file itself, or every file below a folder, sorted. Links are followed, cycles are not."""
-    yield from _walk(path, frozenset())
+    """The file itself, or every file below a folder, sorted. Links are followed, cycles are not.
+
+    The run's own results are no part of a folder that holds them, such as `checkpoint: .`.
+    """
+    if path.is_file():
+        yield path
+    else:
+        yield from _walk(path, frozenset({os.path.realpath(RESULTS)} - {os.path.realpath(path)}))
 
 
 def _walk(path: Path, ancestors: frozenset[str]) -> Iterator[Path]:

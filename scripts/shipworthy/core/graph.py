@@ -3,63 +3,89 @@
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from graphlib import TopologicalSorter
+from fnmatch import fnmatchcase
+from graphlib import CycleError, TopologicalSorter
+from pathlib import Path
 
 from shipworthy.core.digests import sha256_json
+from shipworthy.core.errors import CannotCheck
 from shipworthy.core.layout import RESULTS
 from shipworthy.core.sources import is_hub_name
 from shipworthy.core.steps import Source, Step
 from shipworthy.core.store import Store
 
+FETCH = "shipworthy.core.fetch"
 
-def maker_of(path: str, makers: Iterable[Step]) -> Step | None:
-    """The step whose folder holds this path."""
-    place, results = os.path.abspath(path) + "/", os.path.abspath(RESULTS)
-    return next((m for m in makers if place.startswith(f"{results}/{m.folder}/")), None)
+
+def within_results(path: str) -> str | None:
+    """The path as seen from `results/`, if it lies below."""
+    place, results = os.path.abspath(path), os.path.abspath(RESULTS) + "/"
+    return place.removeprefix(results) if place.startswith(results) else None
 
 
 def complete(
     steps: Iterable[Step],
-    makers: Iterable[Step] = (),
+    examples: Iterable[Step] = (),
     is_made: Callable[[str], bool] = lambda path: False,
 ) -> dict[str, Step]:
-    """The steps by folder, each after all that it needs, with downloads and used makers added.
+    """The steps by folder, each after all that it needs, with downloads and used examples added.
 
     `is_made` tells the paths that the user's own rules make, which are never Hub names.
     """
-    makers = list(makers)
+    waiting = deque(steps)
+    makers = {step.folder: step for step in (*examples, *waiting)}
     done: dict[str, Step] = {}
     suppliers: dict[Source, Step | None] = {}
-    waiting = deque(steps)
     while waiting:
         step = waiting.popleft()
+        needs = dict.fromkeys(step.needs)
         for source in step.sources:
             if source not in suppliers:
-                supplier = maker_of(source.name, makers)
-                if not (supplier or is_made(source.name)):
-                    supplier = _download(source)
+                supplier = None if is_made(source.name) else _supplier(source, makers)
                 suppliers[source] = supplier
                 waiting += [supplier] if supplier else []
-        supplied = (supplier.folder for s in step.sources if (supplier := suppliers[s]))
-        needs = dict.fromkeys([*step.needs, *(f for f in supplied if f != step.folder)])
+            if (supplier := suppliers[source]) and step.module != FETCH:
+                needs[supplier.folder] = None
         step = step.model_copy(update={"needs": tuple(needs)})
         if done.setdefault(step.folder, step) != step:
             raise ValueError(f"Two steps share the folder {step.folder}.")
-    order = TopologicalSorter({folder: step.needs for folder, step in done.items()})
-    return {folder: done[folder] for folder in order.static_order()}
+    try:
+        order = list(TopologicalSorter({f: step.needs for f, step in done.items()}).static_order())
+    except CycleError as error:
+        raise CannotCheck(
+            f"{RESULTS / error.args[1][0]} would overwrite its own input: "
+            "copy that input elsewhere, or give the subject another name."
+        ) from None
+    return {folder: done[folder] for folder in order}
 
 
-def _download(source: Source) -> Step | None:
+def _supplier(source: Source, makers: Mapping[str, Step]) -> Step | None:
+    if place := within_results(source.name):
+        if maker := _maker(place, makers):
+            return maker
+        if not Path(source.name).exists():
+            raise CannotCheck(f"'{source.name}' does not exist, and no step makes it.")
     if not (source.hub and is_hub_name(source.name)):
         return None
     label = source.name.partition("@")[0].replace("/", "--")
     return Step(
         folder=f"sources/{label}-{sha256_json(source.model_dump())[:8]}",
-        module="shipworthy.core.fetch",
+        module=FETCH,
         env="fetch",
         domain="core",
         sources=(source,),
     )
+
+
+def _maker(place: str, makers: Mapping[str, Step]) -> Step | None:
+    """The step whose outputs hold this path, or whose folder it is."""
+    parts = place.split("/")
+    for depth in range(len(parts), 0, -1):
+        if step := makers.get("/".join(parts[:depth])):
+            patterns = step.deliverables + step.intermediates
+            if depth == len(parts) or any(fnmatchcase(parts[depth], p) for p in patterns):
+                return step
+    return None
 
 
 def must_run(steps: Mapping[str, Step], store: Store) -> dict[str, str]:

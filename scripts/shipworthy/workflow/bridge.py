@@ -15,7 +15,7 @@ from snakemake.io import ancient
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.files import write_atomically
-from shipworthy.core.graph import maker_of, must_run
+from shipworthy.core.graph import must_run, within_results
 from shipworthy.core.layout import PACKAGE, RECORD, RESULTS, STATE, WORKFLOW, remove_verdict
 from shipworthy.core.settings import PathRules
 from shipworthy.core.store import Store
@@ -28,7 +28,7 @@ from shipworthy.workflow.config import (
     read_config,
 )
 from shipworthy.workflow.hooks import Hooks, host_python
-from shipworthy.workflow.plan import EXAMPLES, plan_release
+from shipworthy.workflow.plan import plan_release
 from shipworthy.workflow.resources import InputSizes
 
 # Rewritten at the start of each run, so that it is newer than every record.
@@ -65,7 +65,8 @@ class Bridge:
             read_config(Path(file))
         if not (files or self._is_module or set(values) & set(SECTIONS)):
             values = {**example_config(), **values}
-        made = PathRules(lambda path: bool(maker_of(path, EXAMPLES) or self._users_output(path)))
+        # Whether a step makes a path under results/ is known only once the steps are planned.
+        made = PathRules(lambda path: bool(within_results(path) or self._users_output(path)))
         return parse_config(values, made)
 
     def _users_output(self, source: str) -> str | None:
