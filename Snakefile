@@ -21,4 +21,5 @@ include: "rules/summary.smk"
 rule all:
     input:
         "results/summary.json",
+        rules.gate.output,
     default_target: True

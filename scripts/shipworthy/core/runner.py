@@ -4,6 +4,7 @@ A subject that cannot be checked is a result, not a crash: the cause goes into t
 process exits 0, and the steps that follow take the cause over.
 """
 
+import fcntl
 import os
 import platform
 import re
@@ -17,11 +18,12 @@ from datetime import UTC, datetime
 from importlib import metadata
 
 from shipworthy import __version__
+from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.files import remove, write_atomically
 from shipworthy.core.findings import Check
 from shipworthy.core.job import Job
-from shipworthy.core.layout import RECORD, WORKFLOW, remove_verdict
+from shipworthy.core.layout import RECORD, STATE, WORKFLOW, remove_verdict
 from shipworthy.core.steps import Record, Result, Step
 from shipworthy.core.store import Store
 
@@ -30,9 +32,14 @@ Work = Callable[[Job], Result | None]
 
 def main(work: Work) -> None:
     """The whole of a step's `__main__`. Its rule gives the planned step on standard input."""
-    store = Store()
-    remove_verdict(store.results)
-    execute(Step.model_validate_json(sys.stdin.read()), work, store, limit_threads())
+    step = Step.model_validate_json(sys.stdin.read())
+    (locks := STATE / "running").mkdir(parents=True, exist_ok=True)
+    with (locks / sha256_json(step.folder)).open("w") as lock:
+        # A job can outlive a killed Snakemake, and must end before the same step starts again.
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        remove_verdict()
+        execute(step, work, Store(), limit_threads())
 
 
 def limit_threads() -> int:

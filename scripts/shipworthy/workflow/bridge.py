@@ -106,6 +106,7 @@ class Bridge:
         """The summary's inputs. The old verdict goes now, before envs are built or jobs start."""
         if self._executing and not self.hooks.summary_wanted:
             remove_verdict()
+            _explain_lock()
         self.hooks.summary_wanted = True
         records = (str(RESULTS / folder / RECORD) for folder in self.plan.steps)
         return [*records, str(CLOCK)]
@@ -150,3 +151,14 @@ class Bridge:
             return math.ceil(base + per_input_mb * size) * attempt
 
         return request
+
+
+def _explain_lock() -> None:
+    """Snakemake is about to refuse a locked folder, without saying exactly what to type."""
+    if any((STATE.parent / "locks").glob("*.lock")):
+        command = shlex.join([sys.executable, "-m", "snakemake", *sys.argv[1:], "--unlock"])
+        print(
+            "This folder is locked. If another run is going, wait for it. If one was killed, "
+            f"type this and run again:\n  {command}",
+            file=sys.stderr,
+        )
