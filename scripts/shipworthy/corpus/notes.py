@@ -24,6 +24,8 @@ class Method(Model):
     why_plain: Text | None = None
     device: str
     dtype: str
+    max_length: int
+    """The window used: the setting, or the model's own limit where that is lower."""
 
 
 class Scoring(Model):

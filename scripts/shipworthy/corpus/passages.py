@@ -5,6 +5,7 @@ from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,8 @@ DIGEST_BYTES = 16
 # A shard reads only the row groups that hold its rows, so they are small.
 GROUP_BYTES = 2**20
 GROUP_ROWS = 2**14
+
+P = TypeVar("P", Passage, Passage | None)
 
 _TEXTS = pa.schema([("text", pa.string()), ("spans", pa.list_(pa.list_(pa.int32())))])
 
@@ -47,23 +50,30 @@ def digest(passage: Passage) -> bytes:
     return hashlib.blake2b(spelled, digest_size=DIGEST_BYTES).digest()
 
 
-def write_passages(passages: Iterable[Passage | None], folder: Path) -> Index:
+def index_of(passages: Iterable[Passage | None]) -> Index:
     sizes, scores, digests = array("q"), array("d"), bytearray()
-    with pq.ParquetWriter(
-        folder / TEXTS, _TEXTS, use_dictionary=False, write_statistics=False
-    ) as writer:
-        for group in _groups(passages):
-            for passage in group:
-                sizes.append(len(passage.text.encode()) if passage else 0)
-                scores.append(coherence(passage.scored_text) if passage else np.nan)
-                digests += digest(passage) if passage else bytes(DIGEST_BYTES)
-            columns = [[p and p.text for p in group], [p and p.spans for p in group]]
-            writer.write_table(pa.table(columns, schema=_TEXTS))
+    for passage in passages:
+        sizes.append(len(passage.text.encode()) if passage else 0)
+        scores.append(coherence(passage.scored_text) if passage else np.nan)
+        digests += digest(passage) if passage else bytes(DIGEST_BYTES)
     _, firsts, which = np.unique(
         np.frombuffer(digests, f"V{DIGEST_BYTES}"), return_index=True, return_inverse=True
     )
     first = np.where(np.isnan(scores), np.arange(len(sizes)), firsts[which])
-    index = Index(np.array(sizes), np.array(scores), first)
+    return Index(np.array(sizes), np.array(scores), first)
+
+
+def write_passages(passages: Iterable[Passage | None], folder: Path) -> Index:
+    def written(writer: pq.ParquetWriter) -> Iterator[Passage | None]:
+        for group in groups(passages):
+            columns = [[p and p.text for p in group], [p and p.spans for p in group]]
+            writer.write_table(pa.table(columns, schema=_TEXTS))
+            yield from group
+
+    with pq.ParquetWriter(
+        folder / TEXTS, _TEXTS, use_dictionary=False, write_statistics=False
+    ) as w:
+        index = index_of(written(w))
     pq.write_table(pa.table(vars(index)), folder / INDEX)
     return index
 
@@ -78,8 +88,8 @@ class Passages:
 
     def __init__(self, folder: Path) -> None:
         self._file = pq.ParquetFile(folder / TEXTS)
-        groups = range(self._file.num_row_groups)
-        self._starts = np.cumsum([0, *(self._file.metadata.row_group(g).num_rows for g in groups)])
+        numbers = range(self._file.num_row_groups)
+        self._starts = np.cumsum([0, *(self._file.metadata.row_group(g).num_rows for g in numbers)])
 
     def tables(self, rows: NDArray[np.int64]) -> Iterator[pa.Table]:
         """The `row`, `text` and `spans` of these rows, which are in ascending order."""
@@ -97,8 +107,9 @@ class Passages:
                 yield Passage(text or "", spans and tuple(map(tuple, spans)))
 
 
-def _groups(passages: Iterable[Passage | None]) -> Iterator[list[Passage | None]]:
-    group: list[Passage | None] = []
+def groups(passages: Iterable[P]) -> Iterator[list[P]]:
+    """The passages in order, about a megabyte at a time."""
+    group: list[P] = []
     size = 0
     for passage in passages:
         group.append(passage)

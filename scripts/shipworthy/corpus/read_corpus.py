@@ -11,6 +11,7 @@ from shipworthy.core.settings import suggestion
 from shipworthy.corpus import codes
 from shipworthy.corpus.formats.entries import Entry
 from shipworthy.corpus.formats.reading import read_entries
+from shipworthy.corpus.formats.streams import MAX_ROW_CHARACTERS
 from shipworthy.corpus.inputs import InputFile, find_files
 from shipworthy.corpus.notes import Reading
 from shipworthy.corpus.passages import write_passages
@@ -105,6 +106,8 @@ class _Reader:
             self._textless.add(file, entry.line, self.rows, f"lacks {self._wanted}")
             if not self._fields and isinstance(row, Mapping):
                 self._fields = list(row)
+        elif len(passage.text) > MAX_ROW_CHARACTERS:
+            raise CannotCheck(f"Row {self.rows} is longer than {MAX_ROW_CHARACTERS:,} characters.")
         self.rows += 1
         if self.rows > MAX_ROWS:
             raise CannotCheck(f"A corpus may have {MAX_ROWS:,} rows; make this one into several.")

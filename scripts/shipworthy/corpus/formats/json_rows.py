@@ -16,6 +16,8 @@ from shipworthy.corpus.formats.streams import (
 )
 from shipworthy.corpus.texts import CHAT_FIELDS
 
+MAX_OBJECT_CHARACTERS = 2**26
+
 _CHUNK = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
@@ -33,7 +35,7 @@ def read_json(stream: TextIO, again: TextIO) -> Contents:
         raise CannotCheck(f"line 1 {problem}")
     if start.lstrip().startswith("["):
         return Contents(_ListReader(start, stream).entries(), _LIST)
-    text = start + stream.read(MAX_ROW_CHARACTERS)
+    text = start + stream.read(MAX_OBJECT_CHARACTERS)
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
@@ -42,7 +44,7 @@ def read_json(stream: TextIO, again: TextIO) -> Contents:
             return read_json_lines(again)
         if stream.read(1):
             raise CannotCheck(
-                f"an object around the rows may hold {MAX_ROW_CHARACTERS:,} characters; "
+                f"an object around the rows may hold {MAX_OBJECT_CHARACTERS:,} characters; "
                 "write a plain list or JSON Lines"
             ) from None
         raise CannotCheck(f"line {error.lineno} is not JSON ({error.msg})") from None

@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from shipworthy.core.errors import CannotCheck
 
-MAX_ROW_CHARACTERS = 2**26
+MAX_ROW_CHARACTERS = 2**24
 BOM = "\ufeff"
 
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
@@ -30,9 +30,9 @@ def open_text(path: Path, mode: Literal["r", "w"], encoding: str) -> Iterator[Te
                 # No name and no time in the header: the same rows give the same bytes.
                 binary = stack.enter_context(gzip.GzipFile("", mode, 6, binary, mtime=0))
             case ".bz2":
-                binary = bz2.BZ2File(binary, mode)
+                binary = stack.enter_context(bz2.BZ2File(binary, mode))
             case ".xz":
-                binary = lzma.LZMAFile(binary, mode)
+                binary = stack.enter_context(lzma.LZMAFile(binary, mode))
             case ".zst" if mode == "r":
                 binary = pa.CompressedInputStream(binary, "zstd")
             case ".zst":

@@ -1,0 +1,93 @@
+"""The two ways to a window's losses: the model as it is, or many windows packed together."""
+
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers.activations import GELUTanh, NewGELUActivation
+
+from shipworthy.corpus.scoring import attention
+from shipworthy.corpus.scoring.head import Head
+from shipworthy.corpus.scoring.packs import Pack
+from shipworthy.corpus.scoring.windows import Window
+
+PLAIN_ROWS = 128
+
+
+def plain_logits(model: Any, window: Window) -> Tensor:
+    ids = torch.from_numpy(window.ids).to(model.device)[None]
+    logits: Tensor = model(
+        input_ids=ids, attention_mask=torch.ones_like(ids), use_cache=False
+    ).logits
+    return logits[0]
+
+
+def plain_losses(logits: Tensor, window: Window) -> Tensor:
+    ids = torch.from_numpy(window.ids).to(logits.device)
+    losses = [
+        torch.nn.functional.cross_entropy(logits[part - 1].float(), ids[part], reduction="none")
+        for part in torch.from_numpy(window.scored).to(logits.device).split(PLAIN_ROWS)
+    ]
+    return torch.cat(losses)
+
+
+class _ReachedHead(Exception):
+    """Ends the model's forward pass where the output layer would begin."""
+
+
+class PackedPath:
+    """Switches a model to packed attention, until `restore`."""
+
+    def __init__(self, model: Any) -> None:
+        self.head = Head(model)
+        self.attention_calls = 0
+        self._model = model
+        self._own_attention = model.config._attn_implementation
+        model.set_attn_implementation(attention.NAME)
+        _fuse_activations(model)
+
+    def restore(self) -> None:
+        self._model.set_attn_implementation(self._own_attention)
+
+    def hidden_states(self, pack: Pack) -> Tensor:
+        """What the output layer would be given, for each token of the pack."""
+        device, reached = self._model.device, []
+        layout = attention.Layout(pack, self._own_attention != "sdpa", device)
+        ids = torch.from_numpy(pack.ids).to(device)[None]
+
+        def stop(_: Any, inputs: tuple[Tensor, ...]) -> None:
+            reached.append(inputs[0])
+            raise _ReachedHead
+
+        with (
+            self.head.layer.register_forward_pre_hook(stop),
+            attention.attending(layout),
+            suppress(_ReachedHead),
+        ):
+            self._model(
+                input_ids=ids,
+                position_ids=torch.from_numpy(pack.positions).to(device)[None],
+                # Without a mask, transformers would guess its own packing from the positions.
+                attention_mask=torch.ones_like(ids),
+                use_cache=False,
+            )
+        self.attention_calls = layout.calls
+        return reached[0].reshape(pack.tokens, -1)
+
+    def losses(self, pack: Pack, hidden: Tensor) -> list[Tensor]:
+        """The losses of each window's scored tokens."""
+        segments = pack.segments
+        places = np.concatenate([s.places[s.window.scored - 1] for s in segments])
+        targets = np.concatenate([s.window.ids[s.window.scored] for s in segments])
+        losses = self.head.losses(hidden, places, targets).cpu()
+        return list(losses.split([len(s.window.scored) for s in segments]))
+
+
+def _fuse_activations(model: Any) -> None:
+    """GPT-2 spells its GELU as eight operations; PyTorch has the same function as one."""
+    for parent in list(model.modules()):
+        for name, child in parent.named_children():
+            if isinstance(child, NewGELUActivation):
+                setattr(parent, name, GELUTanh())
