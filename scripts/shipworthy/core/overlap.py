@@ -1,33 +1,74 @@
 """Fingerprints that find a text inside another without storing either."""
 
-import hashlib
 import re
 import unicodedata
+import zlib
 
 from shipworthy.core.values import Model
 
 NGRAM_WORDS = 13
+SHINGLE_WORDS = 4
+TRAIN = "train"
+# A run's hash is a polynomial of its words' hashes, so that a scan can compute all runs at once.
+HASH_BASE = 0x9E3779B97F4B
+HASH_MASK = 2**48 - 1
+
+# Thai, Lao, Myanmar, Khmer, kana and Han put no space between words: each character stands alone.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+# Vowel signs and accents, which `\w` would take for the end of a word.
+_MARKS = "\u0300-\u036f\u064b-\u065f\u0900-\u0963\u0966-\u0dff"
+_LETTERS = rf"[^\W_{_UNSPACED}]"
+# An operator between numbers is a word: 6 + 2 and 6 - 2 are different questions.
+_WORD = re.compile(
+    rf"{_LETTERS}+(?:[{_MARKS}]+{_LETTERS}*)*"
+    rf"|[{_UNSPACED}]"
+    r"|(?:(?<=\d)|(?<=\d ))[-+*/×÷^=<>](?= ?\d)"
+)
+_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 
 
 class Fingerprint(Model):
-    """One held-out item: the hashes of its runs of `words` words."""
+    """One item: the hashes of its runs of `words` words, in order.
+
+    Items of the split `train` are not held out. They show which wording is the tasks' template.
+    """
 
     split: str
     item: str
     words: int
     hashes: list[int]
+    shingles: list[int] = []
+    """The hashes of its runs of `SHINGLE_WORDS` words, in order."""
 
 
 def words_of(text: str) -> list[str]:
-    return re.findall(r"\w+", unicodedata.normalize("NFKC", text).casefold())
+    """Case, spacing, punctuation and Unicode form do not count."""
+    return _WORD.findall(" ".join(unicodedata.normalize("NFKC", text).casefold().split()))
+
+
+def word_hashes(words: list[str]) -> list[int]:
+    return list(map(zlib.crc32, map(str.encode, words)))
 
 
 def ngram_hashes(words: list[str], n: int) -> list[int]:
-    runs = (" ".join(words[i : i + n]).encode() for i in range(len(words) - n + 1))
-    return [int.from_bytes(hashlib.blake2b(run, digest_size=6).digest()) for run in runs]
+    values = word_hashes(words)
+    leaving = pow(HASH_BASE, n, HASH_MASK + 1)
+    hashes, run = [], 0
+    for end, value in enumerate(values):
+        run = (run * HASH_BASE + value - (values[end - n] * leaving if end >= n else 0)) & HASH_MASK
+        hashes.append(run)
+    return hashes[n - 1 :]
 
 
 def fingerprint(split: str, item: str, text: str) -> Fingerprint:
     words = words_of(text)
-    n = min(NGRAM_WORDS, len(words))
-    return Fingerprint(split=split, item=item, words=n, hashes=ngram_hashes(words, n) if n else [])
+    # About two characters of an unspaced script say as much as a word.
+    unspaced = 2 * sum(1 for word in words if _IS_UNSPACED.match(word)) > len(words)
+    n = min(NGRAM_WORDS * (2 if unspaced else 1), len(words))
+    return Fingerprint(
+        split=split,
+        item=item,
+        words=n,
+        hashes=ngram_hashes(words, n) if n else [],
+        shingles=ngram_hashes(words, SHINGLE_WORDS),
+    )

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from shipworthy.core.exhibits import Exhibit
 from shipworthy.core.findings import Check, Status
 from shipworthy.core.layout import RESULTS
 from shipworthy.core.steps import Record, Step
@@ -39,6 +40,18 @@ def summarise(plan: ReleasePlan, store: Store) -> tuple[Summary, dict[str, Recor
         steps=tuple(sorted(plan.steps)),
     )
     return summary, records
+
+
+def exhibits_by_check(
+    steps: Mapping[str, Step], records: Mapping[str, Record]
+) -> dict[str, list[Exhibit]]:
+    """A judge's own exhibits, then those of the steps that lead to it."""
+    after = checks_after(steps)
+    exhibits: dict[str, list[Exhibit]] = {}
+    for folder in reversed(list(records)):
+        for check in after[folder]:
+            exhibits.setdefault(check, []).extend(records[folder].result.exhibits)
+    return exhibits
 
 
 def overall(required: Sequence[Check]) -> Status:

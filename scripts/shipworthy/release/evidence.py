@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from shipworthy import __version__
 from shipworthy.core.layout import RESULTS
-from shipworthy.release.document import Summary, UnreadableResults
+from shipworthy.release.document import Artifact, Summary, UnreadableResults
 
 SUMS = "SHA256SUMS"
 TEST_RESULT = "https://in-toto.io/attestation/test-result/v0.1"
@@ -45,35 +45,43 @@ def parse_sums(text: str) -> dict[str, str]:
 
 def render_statement(summary: Summary, digests: Mapping[str, str]) -> str:
     """An in-toto Statement v1 about these files, with the standard test-result predicate."""
-    passed = [check for check in summary.checks if check.status == "pass"]
-    others = [check for check in summary.checks if check.status != "pass"]
-    warned = [check.id for check in others if check.optional]
+    tests: dict[str, list[str]] = {"passedTests": [], "warnedTests": [], "failedTests": []}
+    excused = [check.id for check in summary.checks if check.optional and check.status != "pass"]
+    for check in summary.checks:
+        warned = any(finding.severity == "warning" for finding in check.findings)
+        if check.status == "pass":
+            tests["warnedTests" if warned else "passedTests"].append(check.id)
+        elif not check.optional:
+            tests["failedTests"].append(check.id)
+    # A verifier takes every subject of a passing statement for a file that passed.
+    unfit = tuple(
+        artifact.name.removeprefix(f"{RESULTS}/") + "/"
+        for artifact in summary.lineage
+        if artifact.role == "deliverable" and artifact.checks and {*artifact.checks} <= {*excused}
+    )
     statement = {
         "_type": "https://in-toto.io/Statement/v1",
         "subject": [
-            {"name": name, "digest": {"sha256": digests[name]}} for name in sorted(digests)
+            {"name": name, "digest": {"sha256": digests[name]}}
+            for name in sorted(digests)
+            if not f"{name}/".startswith(unfit)
         ],
         "predicateType": TEST_RESULT,
         "predicate": {
             "result": "PASSED" if summary.status == "pass" else "FAILED",
-            "configuration": [
-                {
-                    "name": source.name,
-                    "digest": {"gitCommit": source.commit}
-                    if source.commit
-                    else {"sha256": source.sha256},
-                }
-                for source in summary.lineage
-                if source.role == "source"
-            ],
-            "passedTests": [check.id for check in passed],
-            "warnedTests": warned,
-            "failedTests": [check.id for check in others if not check.optional],
+            "configuration": [_descriptor(a) for a in summary.lineage if a.role == "source"],
+            **tests,
             "shipworthy": {
                 "version": __version__,
                 "release": summary.release,
                 "status": summary.status,
+                "optionalTestsNotPassed": excused,
             },
         },
     }
     return json.dumps(statement, indent=1) + "\n"
+
+
+def _descriptor(source: Artifact) -> dict[str, object]:
+    digest = {"gitCommit": source.commit} if source.commit else {"sha256": source.sha256}
+    return {"name": source.name, "digest": digest}

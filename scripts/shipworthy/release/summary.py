@@ -7,9 +7,10 @@ from shipworthy.core.files import write_atomically
 from shipworthy.core.layout import STATEMENT, remove_verdict
 from shipworthy.core.store import Store
 from shipworthy.release import evidence, junit, markdown
-from shipworthy.release.collect import summarise
+from shipworthy.release.collect import exhibits_by_check, summarise
 from shipworthy.release.document import SUMMARY, Summary
 from shipworthy.release.plan import ReleasePlan
+from shipworthy.release.report import page
 
 
 def write_summary(plan: ReleasePlan, store: Store) -> Summary:
@@ -20,6 +21,7 @@ def write_summary(plan: ReleasePlan, store: Store) -> Summary:
         SUMMARY: summary.as_json(),
         "summary.md": markdown.render(summary),
         "junit.xml": junit.render(summary),
+        "report.html": page.render(summary, exhibits_by_check(plan.steps, records)),
     }
     digests = evidence.deliverables(summary) | {name: _sha256(text) for name, text in files.items()}
     files[STATEMENT] = evidence.render_statement(summary, digests)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shipworthy.core.findings import Check
+from shipworthy.core.layout import RESULTS
 from shipworthy.release import wording
 from shipworthy.release.document import Summary, UnreadableResults, read_summary
 
@@ -61,3 +62,7 @@ def _note(check: Check) -> str:
     warnings = sum(f.severity == "warning" and f.code != "could-not-run" for f in check.findings)
     notes = ["optional"] if check.optional else []
     return ", ".join(notes + ([wording.counted(warnings, "warning")] if warnings else []))
+
+
+if __name__ == "__main__":
+    sys.exit(0 if announce(RESULTS) else 1)
