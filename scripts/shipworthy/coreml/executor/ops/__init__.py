@@ -5,13 +5,19 @@ from shipworthy.coreml.executor.graph import Op
 from shipworthy.coreml.executor.ops import (  # noqa: F401 (importing a family registers it)
     activation,
     compression,
+    control,
+    convolution,
     creation,
     elementwise,
     indexing,
     layout,
     linear,
     normalization,
+    quantization,
+    recurrent,
     reduction,
+    resizing,
+    tiles,
 )
 from shipworthy.coreml.executor.ops.registry import KERNELS, Kernel
 
