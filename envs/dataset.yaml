@@ -1,0 +1,11 @@
+channels:
+  - conda-forge
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - numpy==2.4.6
+      - pyarrow==27.0.0
+      - pydantic==2.14.4
+      - xxhash==4.1.0
+      - zlib-ng==1.1.0

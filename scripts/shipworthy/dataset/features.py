@@ -1,0 +1,93 @@
+"""The rules for a sample's features, tested on bit patterns so that no float is converted."""
+
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64
+
+from shipworthy.dataset import codes
+from shipworthy.dataset.formats.reader import Block, Reader
+from shipworthy.dataset.formats.tensors import DTYPES, DType, Tensor, describe
+from shipworthy.dataset.measures import ABSENT, DTYPE_NUMBERS, Fault
+
+# With fewer values than this, their being equal may be chance.
+MIN_VALUES_TO_TELL = 8
+
+
+class Features(NamedTuple):
+    length: int = ABSENT
+    digest: int = 0
+    dtype: int = ABSENT
+
+
+class _Bits(NamedTuple):
+    signed: np.dtype[np.signedinteger]
+    unsigned: np.dtype[np.unsignedinteger]
+    sign: int
+
+
+_BITS = {n: _Bits(np.dtype(f"i{n}"), np.dtype(f"u{n}"), 1 << 8 * n - 1) for n in (1, 2, 4, 8)}
+
+
+def measure_features(value: object, width: int, reader: Reader) -> tuple[Features, Fault | None]:
+    if type(value) is not Tensor or value.dtype.kind != "float":
+        message = f"expected a tensor of floats, found {describe(value)}"
+        return Features(), Fault(codes.FEATURES_TYPE, message)
+    shape, dtype = value.geometry.shape, value.dtype
+    if len(shape) != 2 or shape[1] != width or not shape[0]:
+        message = f"expected the shape [length > 0, {width}], found {list(shape)}"
+        return Features(), Fault(codes.FEATURES_SHAPE, message)
+
+    signed, unsigned, sign = _BITS[dtype.size]
+    row_bytes = width * dtype.size
+    digest = xxh3_64()
+    first_row = b""
+    all_zero = one_frame = True
+    seen = not_finite = 0
+    fault = None
+    for block in reader.blocks(value):
+        digest.update(block)
+        # The largest pattern read as signed is the largest positive float; as unsigned, the
+        # largest negative one. `argmax` is much cheaper to call than `max`.
+        as_signed, as_unsigned = np.frombuffer(block, signed), np.frombuffer(block, unsigned)
+        magnitude = max(
+            as_signed.item(as_signed.argmax()), as_unsigned.item(as_unsigned.argmax()) - sign
+        )
+        if magnitude >= dtype.first_not_finite:
+            count, at, name = _not_finite(block, dtype)
+            not_finite += count
+            fault = fault or Fault(codes.FEATURES_NOT_FINITE, name, divmod(seen + at, width))
+        if magnitude > 0:
+            all_zero = False
+        if one_frame:
+            first_row = first_row or bytes(block[:row_bytes])
+            one_frame = first_row.startswith(block[-row_bytes:]) and _repeats(block, first_row)
+        seen += len(as_signed)
+
+    if fault:
+        message = f"found {fault.message}; {not_finite:,} of {seen:,} values are NaN or infinite"
+        fault = fault._replace(message=message)
+    elif (all_zero or one_frame) and seen >= MIN_VALUES_TO_TELL:
+        if all_zero or first_row == first_row[: dtype.size] * width:
+            message = f"all {seen:,} values are {'zero' if all_zero else 'the same'}"
+            # No digest: two blank samples are not copies of one recording.
+            blank = Features(shape[0], 0, DTYPE_NUMBERS[dtype.name])
+            return blank, Fault(codes.FEATURES_CONSTANT, message)
+        if shape[0] > 1:
+            fault = Fault(codes.FEATURES_ONE_FRAME, f"all {shape[0]:,} frames are the same")
+    return Features(shape[0], digest.intdigest(), DTYPE_NUMBERS[dtype.name]), fault
+
+
+def _repeats(block: Block, row: bytes) -> bool:
+    return (row * (len(block) // len(row))).startswith(block)
+
+
+def _not_finite(block: Block, dtype: DType) -> tuple[int, int, str]:
+    """How many values are not finite, where the first is, and what it is."""
+    _, unsigned, sign = _BITS[dtype.size]
+    magnitudes = np.frombuffer(block, unsigned) & (sign - 1)
+    found = magnitudes >= dtype.first_not_finite
+    at = int(found.argmax())
+    # float8_e4m3fn has no infinity.
+    infinite = magnitudes[at] == dtype.first_not_finite and dtype is not DTYPES["float8_e4m3fn"]
+    return int(np.count_nonzero(found)), at, "infinity" if infinite else "NaN"

@@ -1,0 +1,143 @@
+"""Read the bytes that a tensor views, in blocks, summing each storage's CRC on the way."""
+
+import math
+import os
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+from zlib_ng.zlib_ng import crc32
+
+from shipworthy.dataset.formats.tensors import Storage, Tensor, Unreadable, geometry_of
+
+# Small enough to stay in the processor's cache from the read to the last test.
+BLOCK_BYTES = 2**19
+# Larger, so that a transposed 30-second clip is put in order from a single pass.
+VIEW_BYTES = 2**23
+# A file may ask for this much work, in bytes, however often its samples share their data.
+FREE_WORK = 2**30
+WORK_PER_BYTE = 1000
+WORK_PER_READ = 4096
+
+TRUNCATED = "is truncated: copy or download it again."
+
+Block = bytes | memoryview
+
+
+class Reader:
+    """Reads one open file. Without a file, it reads tensors that are in memory."""
+
+    def __init__(self, descriptor: int | None = None) -> None:
+        self._descriptor = -1 if descriptor is None else descriptor
+        self.size = 0 if descriptor is None else os.fstat(descriptor).st_size
+        self._work_left = math.inf if descriptor is None else FREE_WORK + WORK_PER_BYTE * self.size
+
+    def spend(self, work: int) -> None:
+        self._work_left -= work
+        if self._work_left < 0:
+            raise Unreadable(
+                f"describes over {WORK_PER_BYTE:,} times the data that it holds, "
+                "through shared or expanded values: save each sample's own `clone()`."
+            )
+
+    def at(self, start: int, size: int) -> bytes:
+        """Exactly these bytes of the file."""
+        if start < 0 or start + size > self.size:
+            raise Unreadable(TRUNCATED)
+        data = os.pread(self._descriptor, size, start)
+        # Linux gives just under 2 GiB at a time.
+        while len(data) < size:
+            if not (more := os.pread(self._descriptor, size - len(data), start + len(data))):
+                raise Unreadable(TRUNCATED)
+            data += more
+        return data
+
+    def read(self, storage: Storage, start: int, size: int) -> Block:
+        if storage.data is not None:
+            return storage.data[start : start + size]
+        if storage.start < 0:
+            header = self.at(storage.header, 30)
+            if header[:4] != b"PK\3\4":
+                raise Unreadable(f"is damaged: there is no zip record at byte {storage.header}.")
+            name_and_extra = header[26] + header[28] + 256 * (header[27] + header[29])
+            storage.start = storage.header + 30 + name_and_extra
+        data = self.at(storage.start + start, size)
+        if storage.saved_crc is not None and start <= storage.summed < start + size:
+            new = data if start == storage.summed else memoryview(data)[storage.summed - start :]
+            storage.crc = crc32(new, storage.crc)
+            storage.summed = start + size
+        return data
+
+    def intact(self, storage: Storage) -> bool:
+        """Whether the CRC holds, if there is one. Only what no tensor has covered is read."""
+        if storage.saved_crc is None:
+            return True
+        while storage.summed < storage.size:
+            self.read(storage, storage.summed, min(BLOCK_BYTES, storage.size - storage.summed))
+        return storage.crc == storage.saved_crc
+
+    def blocks(self, tensor: Tensor) -> Iterable[Block]:
+        """The viewed elements in row-major order. Blocks hold whole rows, where a row fits one."""
+        storage, dtype, offset, geometry = tensor
+        size = geometry.elements * dtype.size
+        self.spend(size)
+        if not size:
+            return ()
+        if not geometry.contiguous:
+            return self._strided(tensor)
+        start = offset * dtype.size
+        if size <= BLOCK_BYTES:
+            return (self.read(storage, start, size),)
+        row = geometry.shape[-1] * dtype.size
+        step = BLOCK_BYTES // row * row or BLOCK_BYTES
+        return (self.read(storage, start + at, min(step, size - at)) for at in range(0, size, step))
+
+    def integers(self, tensor: Tensor) -> NDArray[np.int64]:
+        """All of an integer tensor, flat."""
+        values = np.frombuffer(b"".join(self.blocks(tensor)), tensor.dtype.name)
+        if tensor.dtype.name == "uint64":
+            values = np.minimum(values, 2**63 - 1)
+        return values.astype(np.int64, copy=False)
+
+    def _strided(self, tensor: Tensor) -> Iterator[Block]:
+        shape, _, elements, _, _ = tensor.geometry
+        if elements * tensor.dtype.size <= VIEW_BYTES:
+            ordered = np.empty(shape, _element_type(tensor))
+            self._gather(tensor, ordered)
+            yield ordered.reshape(-1).view(np.uint8).data
+        else:
+            axis = next(axis for axis, size in enumerate(shape) if size > 1)
+            for half in _halves(tensor, axis):
+                yield from self._strided(half)
+
+    def _gather(self, tensor: Tensor, into: NDArray[np.generic]) -> None:
+        """Halve a view until its span is small and not mostly gaps, and copy from each span."""
+        storage, dtype, offset, (shape, stride, elements, span, _) = tensor
+        size = span * dtype.size
+        if size <= min(BLOCK_BYTES, 8 * elements * dtype.size + 4 * WORK_PER_READ):
+            self.spend(size + WORK_PER_READ)
+            data = self.read(storage, offset * dtype.size, size)
+            steps = [step * dtype.size * (n > 1) for n, step in zip(shape, stride, strict=True)]
+            into[...] = np.ndarray(shape, into.dtype, data, strides=steps)
+        else:
+            axis = max(range(len(shape)), key=lambda axis: stride[axis] * (shape[axis] > 1))
+            first, second = _halves(tensor, axis)
+            before, cut = (slice(None),) * axis, first.geometry.shape[axis]
+            self._gather(first, into[(*before, slice(cut))])
+            self._gather(second, into[(*before, slice(cut, None))])
+
+
+def _element_type(tensor: Tensor) -> str:
+    size = tensor.dtype.size
+    return f"u{size}" if size <= 8 else f"V{size}"
+
+
+def _halves(tensor: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    shape, stride = tensor.geometry.shape, tensor.geometry.stride
+
+    def piece(start: int, size: int) -> Tensor:
+        geometry = geometry_of((*shape[:axis], size, *shape[axis + 1 :]), stride)
+        return Tensor(tensor.storage, tensor.dtype, tensor.offset + start * stride[axis], geometry)
+
+    cut = shape[axis] // 2
+    return piece(0, cut), piece(cut, shape[axis] - cut)

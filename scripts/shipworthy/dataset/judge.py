@@ -1,0 +1,75 @@
+"""The step that merges the files' measures into one check, and writes what follows from it."""
+
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from shipworthy.core.errors import CannotCheck, cause_of
+from shipworthy.core.files import remove
+from shipworthy.core.job import Job
+from shipworthy.core.runner import main
+from shipworthy.core.steps import Result
+from shipworthy.core.values import plain
+from shipworthy.dataset import statistics
+from shipworthy.dataset.clean import write_clean
+from shipworthy.dataset.measures import Measures
+from shipworthy.dataset.merged import Merged
+from shipworthy.dataset.plan import CLEAN, MEASURES, PROBLEMS, Judging, folder_of_file
+from shipworthy.dataset.verdict import Located, give_verdict
+
+SCHEMA = pa.schema(
+    {
+        "file": pa.string(),
+        "sample": pa.int64(),
+        "code": pa.string(),
+        "severity": pa.string(),
+        "message": pa.string(),
+        "field": pa.string(),
+        "position": pa.list_(pa.int64()),
+    }
+)
+
+
+def run(job: Job) -> Result:
+    settings = job.settings(Judging)
+    measures = {part.path: _measures(job, part.path) for part in settings.parts}
+    data = Merged(settings.parts, measures, settings.layout)
+    verdict = give_verdict(job.check_id, data, settings.limits)
+    if settings.shard_mb:
+        try:
+            _confirm_unchanged(job, measures)
+            write_clean(data, verdict.valid, job.folder / CLEAN, settings.shard_mb * 2**20)
+        except CannotCheck as error:
+            remove(job.folder / CLEAN)
+            verdict = give_verdict(job.check_id, data, settings.limits, cause_of(error))
+    write_problems(verdict.problems, job.folder / PROBLEMS)
+    return Result(
+        check=verdict.check,
+        exhibits=statistics.exhibits(data, settings.limits, verdict.valid),
+        facts=statistics.facts(data),
+    )
+
+
+def write_problems(problems: list[Located], path: Path) -> None:
+    columns = {name: [plain(getattr(row, name)) for row in problems] for name in SCHEMA.names}
+    pq.write_table(pa.table(columns, schema=SCHEMA), path)
+
+
+def _measures(job: Job, path: str) -> Measures:
+    need = folder_of_file(job.step.folder, path)
+    if cause := job.record_of(need).cause:
+        return Measures.unreadable(cause)
+    return Measures.load(job.folder_of(need) / MEASURES)
+
+
+def _confirm_unchanged(job: Job, measures: dict[str, Measures]) -> None:
+    """Samples are copied by number, so the files must still be those that were measured."""
+    for path in (path for path, measured in measures.items() if len(measured.rows)):
+        job.read(path)
+        if job.record_of(folder_of_file(job.step.folder, path)).inputs[path] != job.inputs[path]:
+            raise CannotCheck(f"{path} changed after it was checked, so no shards were written.")
+
+
+if __name__ == "__main__":
+    main(run)

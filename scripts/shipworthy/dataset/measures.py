@@ -1,0 +1,93 @@
+"""What is known of a file once it has been read: all that judging needs, and nothing per byte."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shipworthy.core.findings import Code
+from shipworthy.dataset.formats.batch import Format
+from shipworthy.dataset.formats.tensors import DTYPES
+
+ABSENT = -1
+UNKNOWN, RAW, OFFSET = 0, 1, 2
+DTYPE_NUMBERS = {name: number for number, name in enumerate(DTYPES)}
+
+# One row per sample. A length is ABSENT, and a digest 0, where the field is absent or faulty.
+FEATURE_COLUMNS = [("feature_length", "i8"), ("feature_digest", "u8"), ("feature_dtype", "i1")]
+AUDIO_COLUMNS = [("tokens", "i4"), ("audio_digest", "u8"), ("audio_dtype", "i1"), ("style", "i1")]
+TEXT_COLUMNS = [("text_length", "i4"), ("answer_length", "i4"), ("text_digest", "u8")]
+TEXT_TOKEN_COLUMNS = [
+    ("text_tokens", "i4"),
+    ("lowest_id", "i8"),
+    ("lowest_at", "i4"),
+    ("highest_id", "i8"),
+    ("highest_at", "i4"),
+]
+ALIGNMENT_COLUMNS = [("words", "i4"), ("untimed", "i4"), ("last_end", "f8"), ("last_word", "i4")]
+FRAME_COLUMNS = [("run_frames", "i4"), ("run_start", "i4"), ("highest_token", "i8")]
+ROW = np.dtype(
+    FEATURE_COLUMNS
+    + AUDIO_COLUMNS
+    + TEXT_COLUMNS
+    + TEXT_TOKEN_COLUMNS
+    + ALIGNMENT_COLUMNS
+    + FRAME_COLUMNS
+)
+
+Rows = NDArray[np.void]
+
+
+class Fault(NamedTuple):
+    """What is wrong with one value, before it is known whose it is."""
+
+    code: Code
+    message: str
+    position: tuple[int, ...] | None = None
+
+
+class Problem(NamedTuple):
+    """One fault. `sample` counts from 0 within the file, and is None for a fault of the file."""
+
+    sample: int | None
+    code: str
+    field: str | None
+    position: tuple[int, ...] | None
+    message: str
+
+
+@dataclass(frozen=True)
+class Measures:
+    """`samples` counts all that the file holds; `rows` only those that were read."""
+
+    samples: int
+    rows: Rows
+    problems: list[Problem]
+    code_counts: NDArray[np.int64]
+    """How often each code occurs at each place in a frame."""
+    format: Format | None = None
+    cause: str | None = None
+    """Why the file, or the rest of it, could not be read."""
+
+    @classmethod
+    def unreadable(cls, cause: str) -> Self:
+        return cls(0, np.empty(0, ROW), [], np.zeros((1, 1), np.int64), cause=cause)
+
+    def save(self, path: Path) -> None:
+        rest = json.dumps([self.samples, self.problems, self.format, self.cause]).encode()
+        np.savez_compressed(
+            path, rows=self.rows, code_counts=self.code_counts, rest=np.frombuffer(rest, np.uint8)
+        )
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        with np.load(path, allow_pickle=False) as stored:
+            samples, listed, format_name, cause = json.loads(stored["rest"].tobytes())
+            problems = [
+                Problem(sample, code, field, None if at is None else tuple(at), message)
+                for sample, code, field, at, message in listed
+            ]
+            return cls(samples, stored["rows"], problems, stored["code_counts"], format_name, cause)

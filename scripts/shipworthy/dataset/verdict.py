@@ -1,0 +1,188 @@
+"""From the merged measures to one check: severities, the tolerance, and what was not checked."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from shipworthy.core.findings import MAX_EXAMPLES, Check, Finding, NotChecked, Severity
+from shipworthy.dataset import codes, statistics
+from shipworthy.dataset.checks import CHECKS, Mask, effective_codes
+from shipworthy.dataset.measures import Problem
+from shipworthy.dataset.merged import Merged
+from shipworthy.dataset.settings import Limits
+
+MAX_CAUSES_SHOWN = 20
+_WITHOUT_CHECKSUMS = {
+    "legacy": "The legacy format of torch.save has no checksums.",
+    "zip without checksums": "A file was saved with torch's checksums turned off.",
+    "parquet": "Parquet has checksums only where it was written with `write_page_checksum`.",
+}
+
+
+class Located(NamedTuple):
+    """A row of problems.parquet."""
+
+    file: str | None
+    sample: int | None
+    code: str
+    severity: Severity
+    message: str
+    field: str | None
+    position: tuple[int, ...] | None
+
+    def finding(self, count: int = 1) -> Finding:
+        place = {"file": self.file, "sample": self.sample, "field": self.field}
+        where = {k: v for k, v in {**place, "position": self.position}.items() if v is not None}
+        code = codes.BY_NAME[self.code]
+        return code.finding(self.message, count=count, severity=self.severity, **where)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    check: Check
+    problems: list[Located]
+    valid: Mask
+    """For each checked sample, whether it has no error. Tolerated errors count as errors here."""
+
+
+def give_verdict(check_id: str, data: Merged, limits: Limits, cause: str | None = None) -> Verdict:
+    """`cause` names a further part of the check that could not run."""
+    severities = {name: code.severity for name, code in codes.BY_NAME.items()} | limits.severities
+    found = sorted(_problems(data, limits), key=_order)
+    errors = [problem for _, problem in found if severities[problem.code] == "error"]
+    valid = np.ones(len(data.rows), bool)
+    valid[[problem.sample for problem in errors if problem.sample is not None]] = False
+    checked, invalid = len(valid), int((~valid).sum())
+    tolerated = invalid > 0 and invalid / checked <= limits.max_invalid_fraction
+
+    problems = []
+    for file, problem in found:
+        severity = severities[problem.code]
+        excusable = problem.sample is not None and problem.code not in codes.NEVER_TOLERATED
+        if tolerated and excusable and severity == "error":
+            severity = "warning"
+        problems.append(_locate(data, file, problem, severity))
+
+    seconds = data.frames[valid & (data.frames > 0)].sum() * limits.frame_seconds
+    check = Check.judge(
+        check_id,
+        _findings(problems),
+        evaluated=checked,
+        metrics={
+            "files": len(data.parts),
+            "samples": data.samples,
+            "checked": checked,
+            "valid": checked - invalid,
+            "invalid": invalid,
+            "invalid_fraction": invalid / checked if checked else None,
+            "audio_seconds": round(float(seconds), 6),
+        },
+        not_checked=_not_checked(data, limits),
+        details={
+            "statistics": statistics.statistics(data, limits, valid),
+            "optional_fields": statistics.optional_fields(data),
+            "errors_by_kind": dict(sorted(Counter(error.code for error in errors).items())),
+            "example": statistics.example(data, valid),
+            "token_form": statistics.token_form(data),
+            "effective_codes": effective_codes(data, limits),
+            "splits": {n: int((data.split_of == i).sum()) for i, n in enumerate(data.splits)},
+        },
+        cause=_cause(data) or cause,
+    )
+    return Verdict(check, problems, valid)
+
+
+def _problems(data: Merged, limits: Limits) -> Iterator[tuple[int | None, Problem]]:
+    """Each with the number of its file, if it has one, and with its sample as a row of `data`."""
+    for file, measured in enumerate(data.measures):
+        first, checked = int(data.bounds[file]), int(data.checked[file])
+        for problem in measured.problems:
+            if problem.sample is None:
+                yield file, problem
+            elif problem.sample < checked:
+                yield file, Problem(first + problem.sample, *problem[1:])
+    only_file = 0 if len(data.parts) == 1 else None
+    for check in CHECKS:
+        for problem in check(data, limits):
+            row = problem.sample
+            yield only_file if row is None else int(data.file_of[row]), problem
+
+
+def _order(found: tuple[int | None, Problem]) -> tuple[int, int]:
+    file, problem = found
+    return -1 if file is None else file, -1 if problem.sample is None else problem.sample
+
+
+def _locate(data: Merged, file: int | None, problem: Problem, severity: Severity) -> Located:
+    row, code, field, position, message = problem
+    path = None if file is None else data.parts[file].path
+    sample = None if row is None else data.place(row)[1]
+    place = [path or "All files"]
+    if sample is not None:
+        place.append(f"sample {sample}")
+    if field:
+        place.append(f"{field}{list(position) if position and sample is not None else ''}")
+    message = f"{', '.join(place)}: {message}{'' if message.endswith(('.', '?')) else '.'}"
+    return Located(path, sample, code, severity, message, field, position)
+
+
+def _findings(problems: list[Located]) -> Iterator[Finding]:
+    """The first few problems of each kind. The first stands for all that are not shown."""
+    counts = Counter((problem.code, problem.severity) for problem in problems)
+    shown = dict.fromkeys(counts, 0)
+    for problem in problems:
+        kind = problem.code, problem.severity
+        if shown[kind] < MAX_EXAMPLES:
+            hidden = 0 if shown[kind] else max(counts[kind] - MAX_EXAMPLES, 0)
+            shown[kind] += 1
+            yield problem.finding(1 + hidden)
+
+
+def _causes(data: Merged) -> dict[str, str]:
+    pairs = zip(data.parts, data.measures, strict=True)
+    return {part.path: measured.cause for part, measured in pairs if measured.cause}
+
+
+def _cause(data: Merged) -> str | None:
+    first, *others = [*_causes(data).values()] or [None]
+    if first and others:
+        return f"{len(others) + 1:,} files cannot be read, and the first is this: {first}"
+    return first
+
+
+def _not_checked(data: Merged, limits: Limits) -> Iterator[NotChecked]:
+    rows, names = data.rows, data.names
+    causes = _causes(data)
+    for path, cause in list(causes.items())[:MAX_CAUSES_SHOWN]:
+        yield NotChecked(what=path, why=cause)
+    if (more := len(causes) - MAX_CAUSES_SHOWN) > 0:
+        yield NotChecked(what=f"{more:,} more files", why="They cannot be read either.")
+    if not len(rows):
+        return
+    if data.layout.max_samples == len(rows) < data.samples:
+        yield NotChecked(
+            what=f"the last {data.samples - len(rows):,} of {data.samples:,} samples",
+            why=f"max_samples is {len(rows)}.",
+        )
+    for measured in data.measures:
+        if why := _WITHOUT_CHECKSUMS.get(measured.format or ""):
+            yield NotChecked(what="flipped bits", why=why)
+    if limits.text_vocabulary_size is None and (rows["text_tokens"] > 0).any():
+        why = "text_vocabulary_size is not set."
+        yield NotChecked(what=f"{names.text_tokens} against the vocabulary", why=why)
+    if untimed := int(rows["untimed"].sum()):
+        why = "They have no `start` and `end`."
+        yield NotChecked(what=f"{untimed:,} items of {names.alignments}", why=why)
+    if not (rows["answer_length"] > 0).any():
+        yield NotChecked(what="the answers' speaking rate", why=f"No sample has {names.answer}.")
+    if effective_codes(data, limits) is None:
+        yield NotChecked(what="codebook use", why="There is too little audio to tell.")
+    if len(set(data.split_of[data.split_of >= 0].tolist())) < 2:
+        why = "The checked samples do not come from two splits."
+        yield NotChecked(what="samples shared between splits", why=why)
+    elif unsplit := int((data.split_of < 0).sum()):
+        why = "The names of their files show no split: list the files under `splits`."
+        yield NotChecked(what=f"{unsplit:,} samples against the splits", why=why)
