@@ -1,6 +1,128 @@
+"""The settings of one entry of `tokenizers`, in the parts that its steps take."""
 
-from shipworthy.core.settings import Settings
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, StringConstraints, field_validator, model_validator
+
+from shipworthy.core.settings import (
+    LocalPath,
+    PathOrGlob,
+    PathOrHub,
+    Plugin,
+    Settings,
+    one_or_many,
+    suggestion,
+)
+from shipworthy.tokenizer.codes import BY_NAME
+
+MAX_TEXT_LENGTH = 4_000_000
+MAX_ID = 4_000_000
+
+Side = Literal["left", "right"]
+Token = Annotated[str, Field(min_length=1)]
+Sample = Annotated[str, Field(max_length=MAX_TEXT_LENGTH)]
+Reason = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class TokenizerSettings(Settings):
-    pass
+class Chat(Settings):
+    """The special tokens with which training wrote a conversation."""
+
+    user: Token
+    """Opens a user's turn."""
+    assistant: Token
+    """Opens an assistant's turn, and ends a prompt."""
+    end_of_turn: Token
+    """Ends an assistant's turn."""
+    system: Token | None = None
+    """Opens a system turn, if training had those."""
+
+    def tokens(self) -> list[str]:
+        return [token for token in self.model_dump().values() if token]
+
+
+class Contract(Settings):
+    """How training turned text into ids."""
+
+    encoding: Literal["segmented", "raw"] = "segmented"
+    """`segmented`: special tokens in a text became their ids. `raw`: one SentencePiece call."""
+    add_bos: bool = False
+    """Whether training put BOS before each text and each conversation."""
+    add_eos: bool = False
+    """Whether training put EOS after each text."""
+    id_offset: int = Field(0, ge=0, le=MAX_ID)
+    """What training added to SentencePiece's ids: 1 for fairseq models."""
+    chat: Chat | None = None
+    """The tokens of a conversation. With them, the chat template is checked."""
+    padding_side: Side | None = None
+    """The side on which the export must pad."""
+    truncation_side: Side | None = None
+    """The side on which the export must cut."""
+    max_length: int | None = Field(None, ge=1)
+    """The `model_max_length` that the export must have."""
+
+
+class SweepSettings(Contract):
+    """The two tokenizers, and the inputs on which to compare them."""
+
+    exported: PathOrHub
+    """The Hugging Face folder or Hub source that users will load."""
+    sentencepiece: PathOrHub | None = None
+    """The SentencePiece model used in training: a file, or a folder or Hub source with one."""
+    special_tokens: LocalPath | None = None
+    """A JSON file of `{token: id}`, bare or under a `special_tokens` key."""
+    huggingface: PathOrHub | None = None
+    """In place of `sentencepiece`: the Hugging Face tokenizer used in training."""
+    reference: Plugin | None = None
+    """`file.py:Name` of your own training wrapper, which then encodes and decodes."""
+    trust_remote_code: bool = False
+    """Whether a tokenizer class that comes with a folder may be run."""
+    samples: Annotated[list[Sample], BeforeValidator(one_or_many)] = []
+    """Texts to compare, beside the generated ones."""
+    corpus: Annotated[list[PathOrGlob], BeforeValidator(one_or_many)] = []
+    """Your own text, as .txt, .jsonl or .parquet files. The share of rows affected is reported."""
+    text_field: str = "text"
+    """The field or column of `corpus` that holds the text."""
+    exhaustive: bool = True
+    """False tries only a sample of the code points, rules and runs, for a quick look."""
+    seed: int = 0
+    """Seeds the generated inputs."""
+
+    @model_validator(mode="after")
+    def _one_reference(self) -> Self:
+        if not (self.sentencepiece or self.huggingface or self.reference):
+            raise ValueError("Name what training used: sentencepiece, huggingface or reference.")
+        decided = ["encoding", "add_bos", "add_eos"]
+        if self.huggingface:
+            decided += ["sentencepiece", "special_tokens", "reference", "id_offset"]
+        if self.huggingface or self.reference:
+            owner = "huggingface" if self.huggingface else "reference"
+            for key in decided:
+                if getattr(self, key) != SweepSettings.model_fields[key].default:
+                    raise ValueError(f"Remove '{key}': with '{owner}', that tokenizer decides it.")
+        return self
+
+
+class JudgeSettings(Settings):
+    """Which differences are accepted."""
+
+    allow: dict[str, Reason] = {}
+    """Finding codes to accept as warnings, each with the reason, which the summary shows."""
+
+    @field_validator("allow", mode="before")
+    @classmethod
+    def _known_codes(cls, allow: Any) -> Any:
+        if allow is None:
+            return {}
+        if not isinstance(allow, dict):
+            raise ValueError("Write each code with its reason, as 'code: why it is accepted'.")
+        for code in allow:
+            if code not in BY_NAME:
+                raise ValueError(f"Unknown code '{code}'.{suggestion(str(code), BY_NAME)}")
+        return allow
+
+
+class TokenizerSettings(JudgeSettings, SweepSettings):
+    """An exported tokenizer, and the one that training used."""
+
+    repair: bool = True
+    """Whether to write a corrected export into the results when this one differs."""

@@ -1,0 +1,66 @@
+"""Turn a group of differences into a finding that a person can act on."""
+
+from dataclasses import replace
+
+from shipworthy.core.findings import MAX_EXAMPLES, Example, Finding
+from shipworthy.tokenizer.blame import blame
+from shipworthy.tokenizer.compare import Difference, compare
+from shipworthy.tokenizer.display import MAX_CHARACTERS, quote, show, window
+from shipworthy.tokenizer.loaders import Folder
+from shipworthy.tokenizer.measurement import Counterexample
+from shipworthy.tokenizer.reference import Reference
+from shipworthy.tokenizer.search import Group
+
+
+def explain(
+    group: Group, reference: Reference, export: Folder
+) -> tuple[Finding, list[Counterexample]]:
+    differences = group.shortest[:MAX_EXAMPLES]
+    shown = [_counterexample(group, one, reference, export) for one in differences]
+    examples = tuple(map(_example, shown, differences))
+    finding = group.code.finding(examples[0].message, count=group.count, **examples[0].where)
+    return finding.model_copy(update={"examples": examples}), shown
+
+
+def _counterexample(
+    group: Group, difference: Difference, reference: Reference, export: Folder
+) -> Counterexample:
+    view, start = difference.view, window(difference.expected, difference.found)
+    loaders = [
+        loader.name
+        for loader in export.loaders
+        if loader is view.loader
+        or compare(reference, replace(view, loader=loader), [difference.text])
+    ]
+    blamed = blame(group.code, difference, reference, export)
+    setting = blamed.setting
+    auto_alone = export.file and export.rebuilt and loaders == [export.auto.name]
+    if auto_alone and blamed.stage != "tokenizer_config.json":
+        rebuilt = f"as {type(export.auto.tokenizer).__name__} builds it, unlike tokenizer.json"
+        setting = f"{setting}, {rebuilt}" if setting else rebuilt
+    return Counterexample(
+        code=group.code.name,
+        input=quote(difference.text),
+        compared=view.aspect,
+        training=show(difference.expected, reference.pieces, start),
+        exported=show(difference.found, view.loader.pieces, start),
+        loaders=loaders,
+        stage=blamed.stage,
+        setting=setting,
+    )
+
+
+def _example(shown: Counterexample, difference: Difference) -> Example:
+    verb = "is" if shown.compared == "ids" else f"({shown.compared}) is"
+    message = (
+        f"{shown.input} {verb} {shown.training} in training, but {shown.exported} under "
+        f"{' and '.join(shown.loaders)}."
+    )
+    if shown.stage:
+        message += f" Look at {shown.stage}" + (f": {shown.setting}." if shown.setting else ".")
+    where = shown.model_dump(include={"compared", "loaders", "stage", "setting"}, exclude_none=True)
+    if len(difference.text) <= MAX_CHARACTERS:
+        where["text"] = difference.text
+        if isinstance(difference.found, list | str):
+            where |= {"expected": difference.expected, "found": difference.found}
+    return Example(message=message, where=where)

@@ -1,0 +1,68 @@
+"""Reading the small files of a tokenizer, with a message that names what is wrong with one."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.files import is_lfs_pointer
+from shipworthy.tokenizer.settings import MAX_ID
+
+MAX_FILE_MB = 512
+
+
+def read_bytes(path: Path) -> bytes:
+    if not path.is_file():
+        raise CannotCheck(f"{path} is not a file.")
+    if is_lfs_pointer(path):
+        raise CannotCheck(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`.")
+    if path.stat().st_size > MAX_FILE_MB * 2**20:
+        raise CannotCheck(f"{path} is larger than the limit of {MAX_FILE_MB} MB.")
+    return path.read_bytes()
+
+
+def read_object(path: Path, **options: Any) -> dict[str, Any]:
+    try:
+        value = json.loads(read_bytes(path), **options)
+    except (ValueError, RecursionError) as error:
+        raise CannotCheck(f"{path} is not valid JSON: {error}.") from error
+    if not isinstance(value, dict):
+        raise CannotCheck(f"{path} must hold a JSON object, not a {type(value).__name__}.")
+    return value
+
+
+def read_sidecar(path: Path) -> dict[str, int]:
+    """The special tokens of training, each with its own id."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        values: dict[str, Any] = {}
+        for key, value in pairs:
+            if values.setdefault(key, value) != value:
+                raise CannotCheck(f"The sidecar {path} gives {key!r} two different values.")
+        return values
+
+    content = read_object(path, object_pairs_hook=unique)
+    tokens = content.get("special_tokens", content)
+    if not isinstance(tokens, dict) or not tokens or "" in tokens:
+        raise CannotCheck(f'The sidecar {path} must map tokens to ids, as in {{"<EOS>": 2}}.')
+    names: dict[int, str] = {}
+    for token, id in tokens.items():
+        if type(id) is not int or not 0 <= id <= MAX_ID:
+            raise CannotCheck(
+                f"The sidecar {path} gives {token!r} the id {id!r}, where a whole number from 0 "
+                f"to {MAX_ID:,} is expected."
+            )
+        if names.setdefault(id, token) != token:
+            raise CannotCheck(f"The sidecar {path} gives id {id} to {names[id]!r} and {token!r}.")
+    return tokens
+
+
+def find_model(source: Path) -> Path:
+    """The SentencePiece model that a file, or a folder with exactly one, stands for."""
+    if not source.is_dir():
+        return source
+    models = sorted(source.glob("*.model"))
+    if len(models) != 1:
+        found = ", ".join(model.name for model in models) or "none"
+        raise CannotCheck(f"{source} must hold one SentencePiece .model file, but has {found}.")
+    return models[0]

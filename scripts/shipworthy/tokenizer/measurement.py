@@ -1,0 +1,43 @@
+"""What a sweep found, before anything is judged or allowed."""
+
+from shipworthy.core.facts import TokenizerIdentity
+from shipworthy.core.findings import Finding, NotChecked
+from shipworthy.core.values import Fields, Model, Text
+
+
+class Counterexample(Model):
+    """One input and its two results, with invisible characters escaped."""
+
+    code: str
+    input: Text
+    compared: str
+    training: Text
+    exported: Text
+    loaders: list[str]
+    stage: Text | None = None
+    setting: Text | None = None
+
+
+class FamilyCount(Model):
+    name: str
+    texts: int
+    differing: int
+    tied: int
+
+
+class Measurement(Model):
+    """`measurement.json`."""
+
+    findings: list[Finding]
+    counterexamples: list[Counterexample]
+    families: list[FamilyCount]
+    unsplit: dict[str, int]
+    """By code, the long inputs that were counted under their first cause alone."""
+    metrics: Fields
+    not_checked: list[NotChecked]
+    details: Fields
+    identity: TokenizerIdentity | None = None
+
+    def faults(self) -> list[str]:
+        """The codes of the findings that are errors."""
+        return sorted({finding.code for finding in self.findings if finding.severity == "error"})

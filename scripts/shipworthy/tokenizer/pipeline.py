@@ -1,0 +1,66 @@
+"""The settings of a loaded `tokenizers` pipeline, which may not be those in its file."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Self
+
+from tokenizers import Tokenizer
+
+from shipworthy.core.digests import sha256_json
+
+# Each stage that can be a sequence, and the key under which it lists its parts.
+STAGES = {"normalizer": "normalizers", "pre_tokenizer": "pretokenizers", "decoder": "decoders"}
+
+Merge = tuple[str, str]
+Part = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    stages: dict[str, list[Part]]
+    model: dict[str, Any]
+    """The model's settings, without its vocabulary and merges."""
+    merges: list[Merge]
+    scores: list[float]
+    added_tokens: list[dict[str, Any]]
+    padding: Part | None
+    truncation: Part | None
+    digest: str
+    """Equal for pipelines that encode and decode alike, apart from the tokens put around a text."""
+
+    @classmethod
+    def of(cls, backend: Tokenizer) -> Self:
+        content = json.loads(backend.to_str())
+        digest = sha256_json([content[key] for key in (*STAGES, "model", "added_tokens")])
+        model = content["model"]
+        vocabulary, merges = model.pop("vocab"), model.pop("merges", [])
+        return cls(
+            stages={stage: _parts(content[stage], key) for stage, key in STAGES.items()},
+            model=model,
+            merges=[(left, right) for left, right in merges],
+            scores=[score for _, score in vocabulary] if model["type"] == "Unigram" else [],
+            added_tokens=content["added_tokens"],
+            padding=content["padding"],
+            truncation=content["truncation"],
+            digest=digest,
+        )
+
+    def patterns(self) -> list[str]:
+        """The strings and regular expressions that some stage looks for."""
+        parts = (part for stage in self.stages.values() for part in stage)
+        return [text for part in parts for text in part.get("pattern", {}).values()]
+
+
+def build_stage(stage: str, parts: list[Part]) -> Any:
+    """A normalizer, pre-tokenizer or decoder from its parts' settings."""
+    model = {"type": "BPE", "vocab": {}, "merges": []}
+    content = {"model": model, stage: {"type": "Sequence", STAGES[stage]: parts}}
+    return getattr(Tokenizer.from_str(json.dumps(content)), stage)
+
+
+def _parts(stage: Part | None, key: str) -> list[Part]:
+    if stage is None:
+        return []
+    if stage["type"] == "Sequence":
+        return [part for inner in stage[key] for part in _parts(inner, key)]
+    return [stage]

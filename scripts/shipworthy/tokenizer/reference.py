@@ -1,0 +1,163 @@
+"""What training did, in the one form that every check reads."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from shipworthy.core.findings import NotChecked
+from shipworthy.tokenizer.loaders import Folder, Ids
+from shipworthy.tokenizer.pipeline import Merge
+from shipworthy.tokenizer.settings import Contract
+
+SPACE = "▁"
+ROLES = ("pad", "bos", "eos", "unk")
+BYTE_PIECE = re.compile(r"<0x([0-9A-F]{2})>")
+TOOL = {
+    "type": "function",
+    "function": {
+        "name": "add",
+        "description": "Add one to a number.",
+        "parameters": {"type": "object", "properties": {"x": {"type": "number"}}},
+    },
+}
+
+
+@dataclass(frozen=True)
+class Conversation:
+    turns: tuple[tuple[str, str], ...]
+    """Each turn's role and content."""
+    prompt: bool
+    """Whether the assistant is to answer next."""
+    tools: bool = False
+
+    def messages(self) -> list[dict[str, str]]:
+        return [{"role": role, "content": content} for role, content in self.turns]
+
+    def apply_template(self, tokenizer: Any, **options: Any) -> Any:
+        return tokenizer.apply_chat_template(
+            self.messages(),
+            add_generation_prompt=self.prompt,
+            tools=[TOOL] if self.tools else None,
+            **options,
+        )
+
+    def render(self, tokenizer: Any) -> str:
+        return str(self.apply_template(tokenizer, tokenize=False))
+
+
+@dataclass(frozen=True)
+class Written:
+    """A conversation as training wrote it. `text` is None where only the ids are known."""
+
+    ids: Ids
+    text: str | None
+
+
+class Reference(ABC):
+    """All ids are those that the model saw. A table is empty where the reference cannot tell."""
+
+    def __init__(self, contract: Contract) -> None:
+        self.contract = contract
+        self.pieces: dict[int, str] = {}
+        self.specials: dict[str, int] = {}
+        self.ordinary_tokens: dict[str, int] = {}
+        """Tokens with a declared id that are ordinary text in encoding and decoding."""
+        self.roles: dict[str, int] = {}
+        self.optional_roles: set[str] = set()
+        """Roles that have an id, but that nothing shows training to have used."""
+        self.scores: dict[int, float] = {}
+        """Those of a unigram model's ordinary pieces."""
+        self.prefix: Ids = []
+        self.suffix: Ids = []
+        self.folder: Folder | None = None
+        """The reference's own folder, if it is a Hugging Face tokenizer."""
+        self.not_checked: list[NotChecked] = []
+
+    @abstractmethod
+    def encode(self, texts: list[str]) -> list[Ids]:
+        """The ids of each text, without the tokens that go around it."""
+
+    @abstractmethod
+    def decode(self, batch: list[Ids], skip: bool) -> list[str] | None:
+        """None if the reference cannot decode in this way."""
+
+    def encode_framed(self, texts: list[str]) -> list[Ids]:
+        return [[*self.prefix, *ids, *self.suffix] for ids in self.encode(texts)]
+
+    def tolerates(self, ids: Ids, text: str) -> bool:
+        """Whether this is another right way to decode the ids with special tokens kept."""
+        return False
+
+    def normalize(self, text: str) -> str | None:
+        return None
+
+    def rules(self) -> list[tuple[str, str]]:
+        """The normalizer's rules, as source and target."""
+        return []
+
+    def merges(self) -> dict[Merge, float]:
+        """The rank of each BPE merge. The lowest is applied first."""
+        return {}
+
+    def text_of(self, piece: str) -> str:
+        """A text that holds the piece, or several pieces joined."""
+        return piece.replace(SPACE, " ")
+
+    def bytes_of(self, piece: str) -> bytes:
+        byte = BYTE_PIECE.fullmatch(piece)
+        return bytes.fromhex(byte[1]) if byte else piece.replace(SPACE, " ").encode()
+
+    @property
+    def has_chat(self) -> bool:
+        return self.contract.chat is not None
+
+    def write(self, conversation: Conversation) -> Written | None:
+        """None for a conversation that training had no way to write."""
+        chat = self.contract.chat
+        if chat is None or conversation.tools or not set(chat.tokens()) <= set(self.specials):
+            return None
+        ids, text = list(self.prefix), "".join(self.pieces.get(id, "") for id in self.prefix)
+        for role, content in conversation.turns:
+            if (opening := getattr(chat, role, None)) is None:
+                return None
+            closing = [chat.end_of_turn] if role == "assistant" else []
+            ids += [self.specials[opening], *self.encode([content])[0]]
+            ids += [self.specials[token] for token in closing]
+            text += "".join([opening, content, *closing])
+        if conversation.prompt:
+            return Written([*ids, self.specials[chat.assistant]], text + chat.assistant)
+        return Written(ids, text)
+
+    @cached_property
+    def size(self) -> int:
+        return max(self.pieces, default=-1) + 1
+
+    @cached_property
+    def special_ids(self) -> frozenset[int]:
+        return frozenset(self.specials.values())
+
+    @cached_property
+    def special_pattern(self) -> re.Pattern[str]:
+        """Splits a text into stretches, with the special tokens between them."""
+        return re.compile(f"({longest_first(self.specials) or '(?!)'})")
+
+    def take_frame_from(self, framed: Ids) -> None:
+        """Learn the tokens that go around a text from the ids of one plain word."""
+        around = self.special_ids - {self.roles.get("unk")}
+        inner = [at for at, id in enumerate(framed) if id not in around]
+        if inner:
+            self.prefix, self.suffix = framed[: inner[0]], framed[inner[-1] + 1 :]
+
+
+def longest_first(tokens: Iterable[str]) -> str:
+    """A regular expression that matches the longest of the tokens."""
+    return "|".join(map(re.escape, sorted(tokens, key=lambda token: (-len(token), token))))
+
+
+def roles_by_name(tokens: Mapping[str, int]) -> dict[str, int]:
+    """The tokens that say their role, as `<EOS>`, `[PAD]` and `<|bos|>` do."""
+    named = {token.strip("<>[]|").lower(): id for token, id in tokens.items()}
+    return {role: named[role] for role in ROLES if role in named}

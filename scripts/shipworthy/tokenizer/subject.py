@@ -1,0 +1,71 @@
+"""Open the files that a step's settings name, noting each as an input."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.job import Job
+from shipworthy.tokenizer.corpus import read_texts
+from shipworthy.tokenizer.huggingface_reference import HuggingFaceReference
+from shipworthy.tokenizer.inputs import find_model, read_sidecar
+from shipworthy.tokenizer.loaders import Folder
+from shipworthy.tokenizer.measure import measure
+from shipworthy.tokenizer.measurement import Measurement
+from shipworthy.tokenizer.model_files import embedding_rows
+from shipworthy.tokenizer.reference import Reference
+from shipworthy.tokenizer.sentencepiece_reference import SentencePieceReference
+from shipworthy.tokenizer.settings import SweepSettings
+from shipworthy.tokenizer.wrapper_reference import WrapperReference, create_wrapper
+
+
+class Subject:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self.settings = job.settings(SweepSettings)
+        self.exported = job.source(self.settings.exported, weights=False)
+
+    def open(self, folder: Path) -> Folder:
+        return Folder(folder, self.settings.trust_remote_code)
+
+    def reference(self, export: Folder) -> Reference:
+        job, settings = self._job, self.settings
+        if settings.huggingface:
+            folder = self.open(job.source(settings.huggingface, weights=False))
+            return HuggingFaceReference(folder, settings)
+        paths, model, sidecar = [], None, None
+        if settings.special_tokens:
+            paths.append(settings.special_tokens)
+            sidecar = read_sidecar(job.read(settings.special_tokens))
+        if settings.sentencepiece:
+            file = find_model(job.source(settings.sentencepiece, weights=False))
+            paths.insert(0, str(file))
+            model = SentencePieceReference(
+                file, settings, sidecar, export.auto.specials, job.threads
+            )
+        if model and not settings.reference:
+            return model
+        wrapper = create_wrapper(job.plugin(str(settings.reference)), paths)
+        return WrapperReference(wrapper, settings, export, sidecar, model)
+
+    def measure(self, reference: Reference, export: Folder) -> Measurement:
+        settings = self.settings
+        # A Hub source is fetched without weights; what else is in the cache must not count.
+        local = settings.exported not in self._job.commits
+        return measure(
+            reference,
+            export,
+            samples=settings.samples,
+            corpus=self._corpus() if settings.corpus else None,
+            embedding_rows=embedding_rows(self.exported) if local else None,
+            seed=settings.seed,
+            exhaustive=settings.exhaustive,
+        )
+
+    def _corpus(self) -> Iterator[str]:
+        rows = 0
+        for name in self.settings.corpus:
+            for text in read_texts(self._job.read(name), self.settings.text_field):
+                rows += 1
+                yield text
+        if not rows:
+            raise CannotCheck(f"The corpus {', '.join(self.settings.corpus)} holds no text.")
