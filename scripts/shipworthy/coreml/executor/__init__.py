@@ -7,6 +7,6 @@ from shipworthy.coreml.executor.block import Observer
 from shipworthy.coreml.executor.features import Feature
 from shipworthy.coreml.executor.graph import Op
 from shipworthy.coreml.executor.ops import SUPPORTED_OPS
-from shipworthy.coreml.executor.program import Program, load
+from shipworthy.coreml.executor.program import Program, describe, load
 
-__all__ = ["SUPPORTED_OPS", "Feature", "Observer", "Op", "Program", "load"]
+__all__ = ["SUPPORTED_OPS", "Feature", "Observer", "Op", "Program", "describe", "load"]

@@ -5,11 +5,13 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
+import torch
 from torch import Tensor
 
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.coreml.executor.constants import Constants
-from shipworthy.coreml.executor.dtypes import Array, narrow
+from shipworthy.coreml.executor.dtypes import Array, DType, narrow
 from shipworthy.coreml.executor.graph import Argument, Block, Op
 from shipworthy.coreml.executor.ops import kernel_for
 from shipworthy.coreml.executor.ops.registry import Form, Undefined, Unsupported
@@ -17,12 +19,15 @@ from shipworthy.coreml.executor.ops.registry import Form, Undefined, Unsupported
 Observer = Callable[[Op, tuple[Array, ...]], None]
 """Takes an op and its results before rounding: read-only arrays, in the order of `op.outputs`."""
 
+Rounding = bool | Callable[[Op], bool]
+"""Whether fp16 results are rounded: those of all ops, of none, or of the ops that it picks."""
+
 Values = dict[str, Tensor]
 
 
 @dataclass(frozen=True)
 class Mode:
-    rounding: bool
+    rounding: Rounding
     observe: Observer | None
 
 
@@ -85,18 +90,20 @@ class _Call:
             else:
                 self._readers[name] = _reader(form, arguments, constants)
         self._function = partial(kernel.function, **fixed)
-        # Values that were only moved are already those of the dtype that they came in.
-        already_narrow = kernel.exact and "fp32" not in op.input_dtypes
-        self._rounds = [result.dtype.name == "fp16" and not already_narrow for result in op.results]
+        self._only_moves_fp16 = kernel.exact and "fp32" not in op.input_dtypes
 
     def run(self, values: Values, mode: Mode) -> None:
         results = self._compute(values, mode)
         if mode.observe is not None:
             mode.observe(self.op, tuple(_read_only(result) for result in results))
-        for declared, result, rounds in zip(self.op.results, results, self._rounds, strict=True):
-            if not declared.dtype.is_float or (rounds and mode.rounding):
-                result = narrow(result, declared.dtype)
-            values[declared.name] = result
+        if callable(mode.rounding):
+            rounds = mode.rounding(self.op)
+        else:
+            # When every op rounds, values that are only moved have been rounded already.
+            rounds = mode.rounding and not self._only_moves_fp16
+        for declared, result in zip(self.op.results, results, strict=True):
+            exact = declared.dtype.is_float and not rounds
+            values[declared.name] = result if exact else narrow(result, declared.dtype)
         for name in self.frees:
             del values[name]
 
@@ -115,7 +122,7 @@ class _Call:
                         f"declares {list(declared.shape or ())}"
                     )
                 if result.dtype != declared.dtype.held:
-                    results[index] = result.to(declared.dtype.held)
+                    results[index] = _convert(result, declared.dtype)
         except Unsupported as error:
             raise CannotCheck(
                 f"The reference executor does not support {op.type} with {error} "
@@ -130,6 +137,16 @@ class _Call:
                 f"The package's {op.type} op {op.name} cannot run: {cause_of(error)}"
             ) from error
         return results
+
+
+def _convert(value: Tensor, dtype: DType) -> Tensor:
+    if value.is_floating_point() and dtype.held is torch.int32:
+        limits = np.iinfo(dtype.stored)
+        whole = value.double().trunc()
+        fits = (whole >= limits.min) & (whole <= limits.max)
+        if not fits.all():
+            raise Undefined(f"{dtype.name} cannot hold {value[~fits][0].item():g}")
+    return value.to(dtype.held)
 
 
 def _read_only(tensor: Tensor) -> Array:

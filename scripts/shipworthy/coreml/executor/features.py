@@ -26,6 +26,8 @@ class Feature:
     enumerated_shapes: tuple[tuple[int, ...], ...] = ()
     ranges: tuple[tuple[int, int | None], ...] = ()
     """The least and greatest size of each axis; None where there is no upper bound."""
+    default_value: float | None = None
+    """What an optional input is filled with when it is not given."""
 
     def accepts(self, shape: tuple[int, ...]) -> bool:
         if self.enumerated_shapes:
@@ -60,7 +62,10 @@ def read_feature(message: Any) -> Feature:
         (each.lowerBound, None if each.upperBound < 0 else each.upperBound)
         for each in array.shapeRange.sizeRanges
     )
-    return Feature(message.name, _DTYPES[array.dataType], tuple(array.shape), enumerated, ranges)
+    kind = array.WhichOneof("defaultOptionalValue")
+    default = (getattr(array, kind) if kind else 0) if message.type.isOptional else None
+    dtype = _DTYPES[array.dataType]
+    return Feature(message.name, dtype, tuple(array.shape), enumerated, ranges, default)
 
 
 def check_inputs(
@@ -68,14 +73,19 @@ def check_inputs(
 ) -> dict[str, Array]:
     """The given arrays, once they are known to be what the package takes."""
     names = [feature.name for feature in features]
-    if set(given) != set(names):
+    defaults = {
+        each.name: np.full(each.shape, each.default_value)
+        for each in features
+        if each.default_value is not None and each.name not in given
+    }
+    if {*given, *defaults} != set(names):
         raise CannotCheck(
             f"The package takes the inputs {', '.join(names)}, "
             f"but was given {', '.join(given) or 'none'}."
         )
-    arrays = {
-        feature.name: _check(feature, np.asarray(given[feature.name])) for feature in features
-    }
+    complete = {**defaults, **given}
+    arrays = {each.name: _check(each, np.asarray(complete[each.name])) for each in features}
+    _check_together([each for each in features if each.enumerated_shapes], arrays)
     for variable in variables:
         shape = arrays[variable.name].shape
         if not variable.fits(shape):
@@ -84,6 +94,15 @@ def check_inputs(
                 f"was converted for {list(variable.shape or ())}; convert it with flexible shapes."
             )
     return arrays
+
+
+def _check_together(enumerated: list[Feature], arrays: dict[str, Array]) -> None:
+    """The lists of several inputs are parallel: the first shapes go together, and so on."""
+    shapes = tuple(arrays[each.name].shape for each in enumerated)
+    offered = zip(*(each.enumerated_shapes for each in enumerated), strict=False)
+    if enumerated and shapes not in offered:
+        given = " and ".join(f"{each.name} {list(arrays[each.name].shape)}" for each in enumerated)
+        raise CannotCheck(f"The package does not offer the shapes of {given} together.")
 
 
 def _check(feature: Feature, array: Array) -> Array:

@@ -103,7 +103,8 @@ def variable(name: str, value_type: Any) -> Variable:
         what = names[tensor.dataType].name.lower() if tensor.dataType in names else "unknown"
         raise CannotCheck(f"The reference executor does not support the {what} dtype of {name}.")
     shape = tuple(d.constant.size if d.HasField("constant") else None for d in tensor.dimensions)
-    return Variable(name, BY_CODE[tensor.dataType], None if tensor.rank < 0 else shape)
+    any_rank = tensor.rank < 0 or any(d.unknown.variadic for d in tensor.dimensions)
+    return Variable(name, BY_CODE[tensor.dataType], None if any_rank else shape)
 
 
 def read_block(package: Package, message: Any, inputs: Any, outer: dict[str, Variable]) -> Block:

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.coreml.executor.block import Mode, Observer, Runner
+from shipworthy.coreml.executor.block import Mode, Observer, Rounding, Runner
 from shipworthy.coreml.executor.constants import Constants
 from shipworthy.coreml.executor.dtypes import Array, hold, narrow
 from shipworthy.coreml.executor.features import Feature, check_inputs, read_feature
@@ -24,7 +25,7 @@ class Program:
     """The default function of a package, with its weights in memory."""
 
     def __init__(self, package: Package) -> None:
-        description, function = _default_function(package.model)
+        function = package.model.mlProgram.functions[_default_function(package.model)]
         if function.opset not in _OPSETS:
             raise CannotCheck(
                 f"{package.path.name} uses the op set {function.opset!r}, which the reference "
@@ -34,8 +35,7 @@ class Program:
             raise ValueError(f"it has no ops for {function.opset}")
         body = function.block_specializations[function.opset]
         _refuse_unsupported(package.path.name, body)
-        self.inputs: tuple[Feature, ...] = tuple(map(read_feature, description.input))
-        self.outputs: tuple[Feature, ...] = tuple(map(read_feature, description.output))
+        self.inputs, self.outputs = _features(package.model)
         self._block = read_block(package, body, function.inputs, {})
         if {each.name for each in self.inputs} != {each.name for each in self._block.inputs}:
             raise ValueError("the inputs that it describes are not those of its program")
@@ -50,11 +50,16 @@ class Program:
         return self._constants.array(name)
 
     def predict(
-        self, inputs: Mapping[str, Any], *, rounding: bool = True, observe: Observer | None = None
+        self,
+        inputs: Mapping[str, Any],
+        *,
+        rounding: Rounding = True,
+        observe: Observer | None = None,
     ) -> dict[str, Array]:
         """The outputs by name, as float32 or int32 arrays.
 
         Without `rounding`, no input or result is rounded to fp16; weights stay as they are stored.
+        A function in its place says for each op whether to round its results.
         `observe` is called after each op but the constants.
         """
         arrays = check_inputs(self.inputs, self._block.inputs, inputs)
@@ -70,23 +75,41 @@ class Program:
         return {each.name: by_name[each.name].numpy().copy() for each in self.outputs}
 
 
+def describe(path: str | os.PathLike[str]) -> tuple[tuple[Feature, ...], tuple[Feature, ...]]:
+    """A package's inputs and outputs. No weight is read, and it may hold any op."""
+    package = open_package(Path(path))
+    with _reporting_damage(package):
+        return _features(package.model)
+
+
 def load(path: str | os.PathLike[str]) -> Program:
     """Read a saved `.mlpackage`. Raises `CannotCheck`, with the cause, if it cannot be run."""
     package = open_package(Path(path))
-    try:
+    with _reporting_damage(package):
         return Program(package)
-    except (ValueError, IndexError, TypeError) as error:
+
+
+@contextmanager
+def _reporting_damage(package: Package) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, IndexError, TypeError, ArithmeticError) as error:
         raise CannotCheck(
             f"{package.path.name} is damaged ({error}); convert the package again."
         ) from error
 
 
-def _default_function(model: Any) -> tuple[Any, Any]:
-    name = model.description.defaultFunctionName or "main"
+def _default_function(model: Any) -> str:
+    name: str = model.description.defaultFunctionName or "main"
     if name not in model.mlProgram.functions:
         raise ValueError(f"its program has no function {name}")
+    return name
+
+
+def _features(model: Any) -> tuple[tuple[Feature, ...], tuple[Feature, ...]]:
     described = {each.name: each for each in model.description.functions}
-    return described.get(name, model.description), model.mlProgram.functions[name]
+    function = described.get(_default_function(model), model.description)
+    return tuple(map(read_feature, function.input)), tuple(map(read_feature, function.output))
 
 
 def _op_types(block: Any) -> Iterator[str]:

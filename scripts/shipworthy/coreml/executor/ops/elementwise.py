@@ -5,8 +5,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 
-from shipworthy.coreml.executor.dtypes import BY_NAME
-from shipworthy.coreml.executor.ops.registry import Undefined, choose, op
+from shipworthy.coreml.executor.ops.registry import op
 
 
 def _unary(name: str, function: Callable[[Tensor], Tensor], *, exact: bool = False) -> None:
@@ -37,7 +36,7 @@ _unary("identity", lambda x: x, exact=True)
 _binary("equal", torch.eq)
 _binary("floor_div", torch.floor_divide)
 _binary("mod", torch.remainder)
-_binary("real_div", torch.true_divide)
+_binary("real_div", lambda x, y: x / y if x.is_floating_point() else x.double() / y)
 
 
 @op()
@@ -83,9 +82,5 @@ def select(cond: Tensor, a: Tensor, b: Tensor) -> Tensor:
 
 @op()
 def cast(x: Tensor, dtype: str) -> Tensor:
-    held = choose("dtype", dtype, BY_NAME).held
-    if held is torch.int32 and x.is_floating_point():
-        fits = (x >= -(2.0**31)) & (x < 2.0**31)
-        if not fits.all():
-            raise Undefined(f"{x[~fits][0].item()} is cast to {dtype}")
-    return x.to(held)
+    # Every result is converted to the dtype that its op declares.
+    return x

@@ -26,7 +26,7 @@ _ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
 def _scan(
     step: Callable[..., State], inputs: Tensor, state: State, direction: str, sequence: bool
 ) -> State:
-    """The layer's output, then its last state."""
+    """The layer's output, in the order that the steps ran, then its last state."""
     backward = choose("direction", direction, {"forward": False, "reverse": True})
     hidden = []
     for projected in inputs.flip(0) if backward else inputs:
@@ -34,7 +34,7 @@ def _scan(
         hidden.append(state[0])
     if not sequence:
         return state[0][None], *state
-    return torch.stack(hidden[::-1] if backward else hidden), *state
+    return torch.stack(hidden), *state
 
 
 @op()
@@ -75,11 +75,13 @@ def gru(
         # coremltools' own test of this mode is known to fail on Apple hardware.
         raise Unsupported("reset_after")
 
+    reset_weight, new_weight, update_weight = weight_hh.chunk(3)
+
     def step(projected: Tensor, hidden: Tensor) -> State:
         reset_x, new_x, update_x = projected.chunk(3, -1)
-        reset_h, new_h, update_h = linear(hidden, weight_hh).chunk(3, -1)
-        update = gate(update_x + update_h)
-        new = activate(new_x + gate(reset_x + reset_h) * new_h)
+        reset = gate(reset_x + linear(hidden, reset_weight))
+        update = gate(update_x + linear(hidden, update_weight))
+        new = activate(new_x + linear(reset * hidden, new_weight))
         return ((1 - update) * new + update * hidden,)
 
     return _scan(step, linear(x, weight_ih, bias), (initial_h,), direction, output_sequence)
@@ -131,5 +133,6 @@ def lstm(
     first, second = zip(initial_h.chunk(2, -1), initial_c.chunk(2, -1), strict=True)
     forward = one_way("forward", first, projected, weight_hh, peephole)
     projected = linear(x, weight_ih_back, bias_back)
-    backward = one_way("reverse", second, projected, weight_hh_back, peephole_back)
+    output, *last = one_way("reverse", second, projected, weight_hh_back, peephole_back)
+    backward = (output.flip(0), *last)
     return tuple(torch.cat(pair, -1) for pair in zip(forward, backward, strict=True))

@@ -25,7 +25,7 @@ def _product(x: Tensor, axes: list[int]) -> Tensor:
 
 
 _reduction("sum", lambda x, axes: x.sum(axes, True))
-_reduction("mean", lambda x, axes: x.float().mean(axes, True))
+_reduction("mean", lambda x, axes: (x if x.is_floating_point() else x.double()).mean(axes, True))
 _reduction("max", lambda x, axes: x.amax(axes, True))
 _reduction("min", lambda x, axes: x.amin(axes, True))
 _reduction("prod", _product)

@@ -36,10 +36,7 @@ def _nearest(x: Tensor, sizes: list[int], *, from_corner: bool) -> Tensor:
     for axis, size in enumerate(sizes, x.ndim - len(sizes)):
         old = x.shape[axis]
         steps = torch.arange(size)
-        index = steps * old // size
-        # Measuring from a pixel's corner or its centre gives the same for whole factors.
-        if not from_corner and not index.equal((2 * steps + 1) * old // (2 * size)):
-            raise Unsupported(f"nearest-neighbour sampling from {old} to {size} pixels")
+        index = steps * old // size if from_corner else (2 * steps + 1) * old // (2 * size)
         x = x.index_select(axis, index)
     return x
 
