@@ -69,17 +69,24 @@ def token_ids(job: Job, joined: Joined) -> Check:
     rows = known(rows, f"The model {joined.model} has no embedding table")
     datasets = {subject(folder): facts_of(job, folder) for folder in joined.datasets}
     largest = {name: sameness.largest_tokens(facts) for name, facts in datasets.items()}
-    cause = None
-    if silent := [name for name, ids in largest.items() if not ids]:
+    checks = [c for folder in joined.datasets if (c := job.record_of(folder).result.check)]
+    cause = next((check.cause for check in checks if check.cause), None)
+    if (silent := [name for name, ids in largest.items() if not ids]) and not cause:
         cause = (
             f"There are no `text_tokens` or offset audio tokens in {', '.join(silent)} to compare "
             f"with the embedding table, so `trained_on` cannot be checked."
         )
+    unread = [
+        NotChecked(what=f"the token ids of the rest of {check.id}", why="`max_samples` is set.")
+        for check in checks
+        if check.metrics.get("checked") != check.metrics.get("samples") and not check.cause
+    ]
     return Check.judge(
         job.check_id,
         [f for name, facts in datasets.items() for f in sameness.token_ids_fit(name, facts, rows)],
         evaluated=len(datasets) - len(silent),
         cause=cause,
+        not_checked=unread,
         metrics={
             "embedding_rows": rows,
             "max_token_id": max(

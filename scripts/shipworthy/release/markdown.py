@@ -83,7 +83,8 @@ def _row(check: Check) -> tuple[str, ...]:
 
 def _item(check: Check, finding: Finding) -> str:
     times = f" ({finding.count:,} times)" if finding.count > 1 else ""
-    where = f" At {text(wording.place(finding.where))}." if finding.where else ""
+    place = wording.place(finding.where, beside=finding.message)
+    where = f" ({text(place)})" if place else ""
     return (
         f"- `{check.id}`, **{text(finding.code)}**{times}: "
         f"{text(wording.fault(finding))}{where} {text(finding.fix)}"

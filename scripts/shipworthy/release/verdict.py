@@ -32,16 +32,20 @@ def table(summary: Summary) -> Iterator[str]:
         for finding in wording.blocking(check)[:MAX_FINDINGS]:
             text = f"{finding.code}: {wording.one_line(wording.fault(finding), 400)}"
             yield from wrapped(text, indent=7)
-        if len(more := wording.blocking(check)[MAX_FINDINGS:]):
+        if more := wording.blocking(check)[MAX_FINDINGS:]:
             yield from wrapped("also: " + ", ".join(finding.code for finding in more), indent=7)
     yield ""
-    for model, ranking in summary.models.items():
-        if len(ranking.variants) > 1 and ranking.smallest_passing:
-            yield f"The smallest package of {model} that passes is {ranking.smallest_passing}."
+    yield from smallest_packages(summary)
     if gaps := dict.fromkeys(wording.one_line(what, 100) for what, _, _ in wording.gaps(summary)):
         yield from wrapped(wording.clipped(f"Not checked: {'; '.join(gaps)}.", 400))
     release = wording.one_line(summary.release, 100)
     yield f"{release}: {summary.status.upper()}. {wording.headline(summary)}"
+
+
+def smallest_packages(summary: Summary) -> Iterator[str]:
+    for model, ranking in summary.models.items():
+        if len(ranking.variants) > 1 and ranking.smallest_passing:
+            yield f"The smallest package of {model} that passes is {ranking.smallest_passing}."
 
 
 def wrapped(text: str, indent: int = 0) -> list[str]:

@@ -51,8 +51,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def place(where: Mapping[str, Any]) -> str:
-    return ", ".join(f"{key}: {shown(value)}" for key, value in where.items())
+def place(where: Mapping[str, Any], beside: str = "") -> str:
+    """Where a finding is, less what the message beside it says already."""
+    values = {key: shown(value) for key, value in where.items() if value is not None}
+    return ", ".join(
+        f"{key}: {value}"
+        for key, value in values.items()
+        if not re.search(rf"(?<!\w){re.escape(value[:200])}(?!\w)", beside)
+    )
 
 
 def fault(finding: Finding) -> str:

@@ -1,0 +1,3 @@
+from shipworthy.cli import app
+
+app(prog_name="shipworthy")

@@ -1,0 +1,136 @@
+"""The commands that run one check with no config."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from shipworthy.cli.options import (
+    OWN_RESULTS,
+    Json,
+    Name,
+    Out,
+    Set,
+    Verbose,
+    listed,
+    refuse,
+    settings_from,
+    subject_name,
+)
+
+
+def coreml(
+    checkpoint: Annotated[str, Argument(help="A folder, a Hub source or file.py:function.")],
+    task: Annotated[
+        str | None,
+        Option(help="text-classification, embedding, causal-lm, decision or custom."),
+    ] = None,
+    variant: Annotated[
+        list[str] | None, Option(help="fp16 (the default), fp32, int8, int4 or palette4, 6 or 8.")
+    ] = None,
+    package: Annotated[
+        str | None, Option(help="A package that was converted elsewhere, to compare.")
+    ] = None,
+    length: Annotated[int | None, Option(help="The number of tokens.")] = None,
+    cases: Annotated[str | None, Option(help="JSON Lines of your own cases.")] = None,
+    set_: Set = None,
+    name: Name = None,
+    out: Out = OWN_RESULTS,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Convert a checkpoint to Core ML, and compare the two."""
+    from shipworthy.cli.recognise import task_of
+
+    flags: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "task": task or ("custom" if ".py:" in checkpoint else task_of(Path(checkpoint))),
+        "variants": listed(variant) or ([] if package else None),
+        "packages": {"shipped": package} if package else None,
+        "length": length,
+        "cases": cases,
+    }
+    values = settings_from(flags, set_)
+    if "task" not in values:
+        refuse(f"Give --task: {checkpoint} is no local checkpoint whose files tell it.")
+    _check("models", name or subject_name(checkpoint), values, out, json, verbose)
+
+
+def tokenizer(
+    exported: Annotated[str, Argument(help="The Hugging Face folder or Hub source to verify.")],
+    sentencepiece: Annotated[str | None, Option(help="The model that training used.")] = None,
+    special_tokens: Annotated[str | None, Option(help="Its JSON of {token: id}.")] = None,
+    huggingface: Annotated[
+        str | None, Option(help="The Hugging Face tokenizer that training used, in its place.")
+    ] = None,
+    corpus: Annotated[str | None, Option(help="Your own text, to compare them on.")] = None,
+    set_: Set = None,
+    name: Name = None,
+    out: Out = OWN_RESULTS,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Verify an exported tokenizer against training's."""
+    flags = {
+        "exported": exported,
+        "sentencepiece": sentencepiece,
+        "special_tokens": special_tokens,
+        "huggingface": huggingface,
+        "corpus": corpus,
+    }
+    values = settings_from(flags, set_)
+    _check("tokenizers", name or subject_name(exported), values, out, json, verbose)
+
+
+def rl(
+    path: Annotated[str, Argument(help="The run's folder.")],
+    format: Annotated[str | None, Option(help="pilot, trl, verl or verifiers.")] = None,
+    set_: Set = None,
+    name: Name = None,
+    out: Out = OWN_RESULTS,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Audit an RL run."""
+    from shipworthy.cli.recognise import run_format
+
+    values = settings_from({"path": path, "format": format or run_format(Path(path))}, set_)
+    _check("rl_runs", name or subject_name(path), values, out, json, verbose)
+
+
+def corpus(
+    path: Annotated[str, Argument(help="A file, a folder or a glob.")],
+    text_field: Annotated[str | None, Option(help="The field to score.")] = None,
+    model: Annotated[
+        str | None, Option(help="The model that scores: gpt2 by default; none skips perplexity.")
+    ] = None,
+    max_perplexity: Annotated[float | None, Option(help="Remove the rows above it.")] = None,
+    min_perplexity: Annotated[float | None, Option(help="Remove the rows below it.")] = None,
+    min_coherence: Annotated[float | None, Option(help="Remove the rows below it.")] = None,
+    set_: Set = None,
+    name: Name = None,
+    out: Out = OWN_RESULTS,
+    json: Json = False,
+    verbose: Verbose = False,
+) -> None:
+    """Score a text corpus, and filter it."""
+    flags = {
+        "path": path,
+        "text_field": text_field,
+        "model": model,
+        "max_perplexity": max_perplexity,
+        "min_perplexity": min_perplexity,
+        "min_coherence": min_coherence,
+    }
+    values = settings_from(flags, set_)
+    if model and model.lower() in ("none", "null"):
+        values["model"] = None
+    _check("corpora", name or subject_name(path), values, out, json, verbose)
+
+
+def _check(
+    section: str, name: str, values: dict[str, Any], out: Path, json: bool, verbose: bool
+) -> None:
+    from shipworthy.cli.single import check_one
+
+    check_one(section, name, values, out, as_json=json, verbose=verbose)

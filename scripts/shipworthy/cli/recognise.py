@@ -1,0 +1,102 @@
+"""Tell what a file or folder is, from names and first bytes. Nothing is loaded or run."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+HEAD_BYTES = 2**20
+ROW_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv")
+COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
+_SPEECH_FIELDS = (b"whisper_features", b"snac_tokens")
+_TASKS = {
+    "ForSequenceClassification": "text-classification",
+    "ForCausalLM": "causal-lm",
+    "LMHeadModel": "causal-lm",
+    "Model": "embedding",
+}
+
+
+def is_checkpoint(folder: Path) -> bool:
+    if (folder / "head.pt").is_file() and (folder / "adapter_config.json").is_file():
+        return True
+    weights = ("model*.safetensors", "pytorch_model*.bin")
+    return (folder / "config.json").is_file() and any(any(folder.glob(name)) for name in weights)
+
+
+def task_of(folder: Path) -> str | None:
+    """None where it is no checkpoint, or one of a kind that needs `task: custom`."""
+    if not is_checkpoint(folder):
+        return None
+    if (folder / "head.pt").is_file():
+        return "decision"
+    if (folder / "modules.json").is_file():
+        return "embedding"
+    config = _json_object(_head(folder / "config.json"))
+    if "vocab_size" not in config or config.get("is_encoder_decoder"):
+        return None
+    names = [str(name) for name in config.get("architectures") or ()]
+    return next((t for end, t in _TASKS.items() for name in names if name.endswith(end)), None)
+
+
+def run_format(folder: Path) -> str | None:
+    if (folder / "plan.json").is_file() and (folder / "training").is_dir():
+        return "pilot"
+    if any(folder.glob("completions/completions_*.parquet")):
+        return "trl"
+    if any({"input", "output", "score"} <= first_row(f).keys() for f in _first_step_file(folder)):
+        return "verl"
+    if "traces" in first_row(folder / "traces.jsonl"):
+        return "verifiers"
+    return (
+        "verifiers"
+        if {"example_id", "reward"} <= first_row(folder / "results.jsonl").keys()
+        else None
+    )
+
+
+def _first_step_file(folder: Path) -> list[Path]:
+    return sorted(file for file in folder.glob("[0-9]*.jsonl") if file.stem.isdigit())[:1]
+
+
+def is_sentencepiece(file: Path) -> bool:
+    """The model is a protobuf whose first field is a piece, whose first field is its text."""
+    return file.suffix == ".model" and re.match(rb"\n.\n", _head(file), re.DOTALL) is not None
+
+
+def is_speech(file: Path) -> bool:
+    """The field names stand in the clear: in a pickle's head, and in a Parquet file's footer."""
+    if file.suffix.lower() not in (".pt", ".pth", ".parquet"):
+        return False
+    return any(field in _head(file, tail=file.suffix == ".parquet") for field in _SPEECH_FIELDS)
+
+
+def rows_suffix(file: Path) -> str | None:
+    """The suffix of a file of rows, with that of its compression."""
+    compression = file.suffix if file.suffix.lower() in COMPRESSIONS else ""
+    suffix = Path(file.name.removesuffix(compression)).suffix
+    return suffix + compression if suffix.lower() in ROW_SUFFIXES else None
+
+
+def first_row(file: Path) -> dict[str, Any]:
+    return _json_object(_head(file).lstrip().partition(b"\n")[0])
+
+
+def _json_object(text: bytes) -> dict[str, Any]:
+    try:
+        value = json.loads(text)
+    except (ValueError, RecursionError):
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _head(path: Path, tail: bool = False) -> bytes:
+    """Nothing where the file cannot be read: then it is not recognised."""
+    if not path.is_file():
+        return b""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(0, path.stat().st_size - HEAD_BYTES) if tail else 0)
+            return file.read(HEAD_BYTES)
+    except OSError:
+        return b""

@@ -1,0 +1,134 @@
+"""Rehash a results folder, wherever it was copied."""
+
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from shipworthy.core.digests import sha256_file
+from shipworthy.core.layout import RECORD, RESULTS, STATEMENT, TOP_FILES
+from shipworthy.core.store import BOOKKEEPING, Store
+from shipworthy.release import evidence
+from shipworthy.release.document import SUMMARY, Summary, UnreadableResults, read_summary
+
+# At the top of a results folder, these are no evidence. Nor are the logs there.
+_SCRATCH = frozenset({".cache", ".digests", "README.md"})
+
+
+@dataclass
+class Verification:
+    """Paths are relative to the results folder."""
+
+    verified: int = 0
+    changed: list[str] = field(default_factory=list)
+    missing: list[str] = field(default_factory=list)
+    added: list[str] = field(default_factory=list)
+    left_over: list[str] = field(default_factory=list)
+    """Folders in which an earlier run left files that this release does not cover."""
+    summary: Summary | None = None
+    """None where it is missing or unreadable."""
+
+    @property
+    def intact(self) -> bool:
+        return self.summary is not None and not (self.changed or self.missing or self.added)
+
+
+def verify(results: Path) -> Verification:
+    """Hold every file to each claim about it: in SHA256SUMS, the summary and the statement."""
+    if not any((results / name).is_file() for name in (evidence.SUMS, SUMMARY)):
+        raise UnreadableResults(f"{results} is no results folder: it has no {evidence.SUMS}.")
+    found = Verification()
+    claims = _claims(results, found)
+    for name, digests in sorted(claims.items()):
+        if not (results / name).is_file():
+            found.missing.append(name)
+        elif digests - {_digest(results / name)}:
+            found.changed.append(name)
+        else:
+            found.verified += 1
+    found.changed = sorted(set(found.changed))
+    _sort_out((name for name in _files(results) if name not in claims), results, found)
+    return found
+
+
+def _claims(results: Path, found: Verification) -> dict[str, set[str]]:
+    """The digests that each file must have. A list that cannot be read has itself changed."""
+    claims: dict[str, set[str]] = {name: set() for name in (*TOP_FILES, STATEMENT)}
+    readers: dict[str, Callable[[Path], dict[str, str]]] = {
+        evidence.SUMS: _read_sums,
+        SUMMARY: lambda path: _read_outputs(path, found),
+        STATEMENT: _read_subjects,
+    }
+    for name, read in readers.items():
+        try:
+            listed = read(results / name) if (results / name).is_file() else {}
+            if any(path.is_absolute() or ".." in path.parts for path in map(PurePosixPath, listed)):
+                raise UnreadableResults(f"{name} names a file outside the folder.")
+        except (UnreadableResults, OSError, ValueError, LookupError, TypeError):
+            found.changed.append(name)
+            continue
+        for path, digest in listed.items():
+            claims.setdefault(path, set()).add(digest)
+    return claims
+
+
+def _read_sums(path: Path) -> dict[str, str]:
+    sums = evidence.parse_sums(path.read_text("utf-8"))
+    if not set(sums) >= {*TOP_FILES, STATEMENT} - {evidence.SUMS}:
+        raise UnreadableResults(f"{path} has lost lines.")
+    return sums
+
+
+def _read_outputs(path: Path, found: Verification) -> dict[str, str]:
+    found.summary = read_summary(path)
+    return evidence.deliverables(found.summary)
+
+
+def _read_subjects(path: Path) -> dict[str, str]:
+    return {s["name"]: s["digest"]["sha256"] for s in json.loads(path.read_bytes())["subject"]}
+
+
+def _digest(path: Path) -> str | None:
+    try:
+        return sha256_file(path)
+    except OSError:
+        return None
+
+
+def _files(results: Path) -> Iterator[str]:
+    """Unlike `files_under`, this passes over no name but Finder's, and lists links as they are."""
+    for folder, folders, names in os.walk(results):
+        if Path(folder) == results:
+            folders[:] = [name for name in folders if name not in _SCRATCH]
+            names = [name for name in names if name not in _SCRATCH and not name.endswith(".log")]
+        links = [name for name in folders if Path(folder, name).is_symlink()]
+        for name in {*names, *links} - {".DS_Store"}:
+            yield Path(folder, name).relative_to(results).as_posix()
+
+
+def _sort_out(unlisted: Iterator[str], results: Path, found: Verification) -> None:
+    """Tell added files from the steps' own, and from those of subjects no longer in the config."""
+    names = sorted(unlisted)
+    steps = set(found.summary.steps) if found.summary else set()
+    lineage = found.summary.lineage if found.summary else ()
+    packages = {a.name.removeprefix(f"{RESULTS}/") for a in lineage if a.role == "deliverable"}
+    working = {f"{folder}/{name}" for folder in steps for name in BOOKKEEPING}
+    earlier: dict[str, str] = {}
+    store = Store(results, memo=None)
+    for folder, _, name in (name.rpartition("/") for name in names):
+        if name == RECORD and (record := store.record(folder)):
+            earlier |= {f"{folder}/{n}": folder for n in (*record.deliverables, *BOOKKEEPING)}
+            if folder in steps:
+                working |= {f"{folder}/{name}" for name in record.intermediates}
+            else:
+                earlier |= {f"{folder}/{name}": folder for name in record.intermediates}
+    left_over = set()
+    for name in names:
+        if packages.intersection(map(str, PurePosixPath(name).parents)):
+            found.added.append(name)
+        elif name in earlier and name not in working:
+            left_over.add(earlier[name])
+        elif name not in working:
+            found.added.append(name)
+    found.left_over = sorted(left_over)
