@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -17,6 +17,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.fields import FieldInfo
 
 from shipworthy.core.sources import HUB_NAME
 
@@ -42,7 +43,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_unknown_keys(cls, values: Any) -> Any:
+    def _name_mistakes(cls, values: Any) -> Any:
         known = [field.alias or name for name, field in cls.model_fields.items()]
         if isinstance(values, dict) and (unknown := [key for key in values if key not in known]):
             fallback = f" The keys are: {', '.join(known)}."
@@ -51,7 +52,16 @@ class Settings(BaseModel):
                     f"Unknown key '{k}'.{suggestion(str(k), known) or fallback}" for k in unknown
                 )
             )
+        for key, value in values.items() if isinstance(values, dict) else ():
+            # YAML reads `yes` and `no` as booleans, which pydantic would take for 1 and 0.
+            if isinstance(value, bool) and _is_number(cls.model_fields.get(key)):
+                raise ValueError(f"{key} takes a number, not {str(value).lower()}.")
         return values
+
+
+def _is_number(field: FieldInfo | None) -> bool:
+    kinds = [field.annotation, *get_args(field.annotation)] if field else []
+    return bool not in kinds and (int in kinds or float in kinds)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """All that the rules know of the package: each job's inputs, command line and resources."""
 
 import math
+import os
 import shlex
 import sys
 import time
@@ -45,6 +46,10 @@ class Bridge:
         self._users_rules = list(workflow.rules)
         self._for_real = workflow.is_main_process and not workflow.output_settings.dryrun
         self._sizes = InputSizes()
+        self._conda = "CONDA" in {m.name for m in workflow.deployment_settings.deployment_method}
+        if self._conda and not self._is_module:
+            # The env files pin what a rule imports; this pins what those packages bring along.
+            os.environ["PIP_CONSTRAINT"] = (WORKFLOW / "envs" / "requirements.lock").as_uri()
         try:
             self.plan = plan_release(self._config(values), lambda p: bool(self._users_output(p)))
         except (ConfigError, CannotCheck) as error:
@@ -128,8 +133,7 @@ class Bridge:
 
     def python(self, wildcards: Any) -> str:
         """The start of each command: this interpreter, or with `--sdm conda` the env's own."""
-        methods = self._workflow.deployment_settings.deployment_method
-        if not any(method.name == "CONDA" for method in methods):
+        if not self._conda:
             return host_python()
         # An installed package's parent is the host's site-packages, so link to the package alone.
         folder = STATE / "package" / sha256_json(str(PACKAGE))[:12]
