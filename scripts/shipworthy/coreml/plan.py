@@ -1,8 +1,185 @@
-from shipworthy.core.steps import Step
-from shipworthy.coreml.settings import ModelSettings
+"""The steps of one model."""
 
-EXAMPLES: tuple[Step, ...] = ()
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from shipworthy.core.job import Job
+from shipworthy.core.plugins import plugin_file
+from shipworthy.core.steps import Source, Step, example_step
+from shipworthy.coreml.settings import (
+    SHARED_FOLDER,
+    CaseSettings,
+    CheckpointSettings,
+    ConversionSettings,
+    Limits,
+    ModelSettings,
+    NameSettings,
+    ShapeSettings,
+    UnitSettings,
+    Variant,
+)
+
+EXAMPLES = (
+    example_step(
+        "router",
+        domain="coreml",
+        env="coreml-model",
+        sources=(Source(name="distilbert/distilgpt2", hub=True),),
+    ),
+)
 
 
 def plan(name: str, settings: ModelSettings) -> list[Step]:
-    raise NotImplementedError
+    planner = _Planner(name, settings)
+    steps = list(planner.base)
+    if settings.all_variants or not settings.packages:
+        steps.append(planner.reference(planner.shared))
+    if settings.all_variants:
+        steps.append(planner.export())
+    for variant in settings.all_variants:
+        steps += planner.variant(variant)
+    for label, path in sorted(settings.packages.items()):
+        steps += planner.package(label, path)
+    return steps
+
+
+def needs_by_kind(step: Step) -> dict[str, str]:
+    """The folders of the `base`, `export`, `reference`, ... steps that a step needs."""
+    return {need.rpartition("/")[2]: need for need in step.needs if need.startswith("models/")}
+
+
+def folder_of(job: Job, kind: str) -> Path:
+    return job.folder_of(needs_by_kind(job.step)[kind])
+
+
+class _Planner:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        self.name = name
+        self.settings = settings
+        self.shared = f"models/{name}/{SHARED_FOLDER}"
+        if settings.task == "custom":
+            sources = [Source(name=str(plugin_file(settings.checkpoint)))]
+        else:
+            sources = [Source(name=settings.checkpoint, hub=True)]
+        self.sources = (*sources, *(Source(name=source, hub=True) for source in settings.reads))
+        self.base = [self._base()] if settings.task == "decision" else []
+
+    def _pick(self, *groups: type[BaseModel]) -> dict[str, Any]:
+        return self.settings.model_dump(include={k for g in groups for k in g.model_fields})
+
+    def _step(self, folder: str, kind: str, env: str, **fields: Any) -> Step:
+        return Step(
+            folder=f"{folder}/{kind}",
+            module=f"shipworthy.coreml.{kind}",
+            env=env,
+            domain="coreml",
+            **fields,
+        )
+
+    def _base(self) -> Step:
+        settings = self.settings.model_dump(include={"task", "checkpoint", "base"})
+        named = (Source(name=self.settings.base, hub=True),) if self.settings.base else ()
+        sources = self.sources + named
+        return self._step(self.shared, "base", "coreml-model", settings=settings, sources=sources)
+
+    def export(self) -> Step:
+        return self._step(
+            self.shared,
+            "export",
+            "coreml-model",
+            settings=self._pick(CheckpointSettings, ShapeSettings),
+            sources=self.sources,
+            needs=tuple(step.folder for step in self.base),
+            intermediates=("program.pt2", "export.json", "cases"),
+        )
+
+    def reference(self, folder: str, package: str | None = None) -> Step:
+        settings = self._pick(
+            CheckpointSettings, CaseSettings, NameSettings if package else ShapeSettings
+        )
+        files = [self.settings.cases, self.settings.suite, package]
+        return self._step(
+            folder,
+            "reference",
+            "coreml-model",
+            settings={**settings, "package": package},
+            sources=(*self.sources, *(Source(name=file) for file in files if file)),
+            needs=tuple(step.folder for step in self.base),
+            intermediates=("cases",),
+        )
+
+    def variant(self, variant: Variant) -> list[Step]:
+        folder, file = f"models/{self.name}/{variant}", f"{self.name}.mlpackage"
+        export = f"{self.shared}/export"
+        rounds = () if variant == "fp32" else (ConversionSettings,)
+        convert = self._step(
+            folder,
+            "convert",
+            "coreml-package",
+            settings={
+                **self._pick(*rounds),
+                "target": self.settings.target,
+                "variant": variant,
+                "file": file,
+            },
+            needs=(export,),
+            deliverables=(file,),
+            intermediates=("conversion.json",),
+        )
+        checks = self._checks(variant, (f"{self.shared}/reference", convert.folder), (export,))
+        return [convert, *checks]
+
+    def package(self, label: str, path: str) -> list[Step]:
+        reference = self.reference(f"models/{self.name}/{label}", path)
+        return [reference, *self._checks(label, (reference.folder,), (), path)]
+
+    def _checks(
+        self,
+        label: str,
+        needs: tuple[str, ...],
+        only_judged: tuple[str, ...],
+        package: str | None = None,
+    ) -> list[Step]:
+        """Compare a package, read what Macs said of it, and judge."""
+        folder = f"models/{self.name}/{label}"
+        shared: dict[str, Any] = {
+            "package": package,
+            **(self._pick(NameSettings) if package else {}),
+        }
+        sources = (Source(name=package),) if package else ()
+        measures = [
+            self._step(
+                folder,
+                "compare",
+                "coreml-package",
+                settings={**shared, **self._pick(UnitSettings)},
+                sources=sources,
+                needs=needs,
+                intermediates=("measurement.json", "kit"),
+            )
+        ]
+        if files := self.settings.device_results.get(label):
+            measures.append(
+                self._step(
+                    folder,
+                    "device",
+                    "coreml-package",
+                    settings={**shared, "files": files},
+                    sources=(*sources, *(Source(name=file) for file in files)),
+                    needs=needs,
+                    intermediates=("evidence.json",),
+                )
+            )
+        judge = Step(
+            folder=folder,
+            module="shipworthy.coreml.judge",
+            env="coreml",
+            domain="coreml",
+            settings=self._pick(Limits, UnitSettings),
+            needs=(*only_judged, *needs, *(step.folder for step in measures)),
+            check=f"coreml/{self.name}/{label}",
+            optional=label in self.settings.optional_variants,
+        )
+        return [*measures, judge]

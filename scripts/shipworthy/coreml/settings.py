@@ -1,6 +1,230 @@
+"""The settings of a model, split by the steps that use them."""
 
-from shipworthy.core.settings import Links
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from shipworthy.core.settings import (
+    Links,
+    LocalPath,
+    Name,
+    PathOrHub,
+    Plugin,
+    Settings,
+    one_or_many,
+)
+
+TaskName = Literal["decision", "text-classification", "embedding", "causal-lm", "custom"]
+Variant = Literal["fp32", "fp16", "int8", "int4", "palette4", "palette6", "palette8"]
+Unit = Literal["all", "cpu", "cpu-gpu", "cpu-ne"]
+Pooling = Literal["mean", "cls", "last"]
+
+SHARED_FOLDER = "checkpoint"
+"""Holds the steps that all variants share, so no package may take this name."""
+
+MAX_LENGTH = 8192
+
+_ONLY_FOR: dict[str, tuple[TaskName, ...]] = {
+    "base": ("decision",),
+    "delimiters": ("decision",),
+    "suite": ("decision",),
+    "pooling": ("embedding",),
+    "reads": ("custom",),
+    "cases": ("decision", "text-classification", "embedding", "causal-lm"),
+}
 
 
-class ModelSettings(Links):
+def _keywords(value: Any) -> Any:
+    """A list of keywords in any letter case, each once."""
+    value = [] if value is None else one_or_many(value)
+    if isinstance(value, list) and all(isinstance(word, str) for word in value):
+        return list(dict.fromkeys(word.lower() for word in value))
+    return value
+
+
+class CheckpointSettings(Settings):
+    """What it takes to load a checkpoint."""
+
+    task: TaskName
+    """What the model does. It decides the package's inputs and outputs, the cases and the gate."""
+    checkpoint: str
+    """A folder or Hub source. For `custom`, the `file.py:function` that gives module and cases."""
+    base: PathOrHub | None = None
+    """Decision: where the base model is, if not where `head.pt` says."""
+    delimiters: Annotated[list[str], Field(min_length=5, max_length=5)] | None = None
+    """Decision: the tokens for state, question, option, end of option and decide, if not Qwen's."""
+    pooling: Pooling | None = None
+    """Embedding: how tokens become one vector. By default as the checkpoint says, else `mean`."""
+    reads: Annotated[list[PathOrHub], BeforeValidator(one_or_many)] = []
+    """Custom: the files, folders and Hub sources whose local paths the function is given."""
+    trust_remote_code: bool = False
+    """Whether model code that comes with the checkpoint may run."""
+
+    @field_validator("checkpoint", mode="before")
+    @classmethod
+    def _source_or_function(cls, value: Any, info: ValidationInfo) -> str:
+        kind = Plugin if info.data.get("task") == "custom" else PathOrHub
+        return TypeAdapter[str](kind).validate_python(value, context=info.context)
+
+
+class ShapeSettings(Settings):
+    """The shape of the packages that are converted here."""
+
+    length: Annotated[int, Field(ge=4, le=MAX_LENGTH)] = 128
+    """The number of tokens that a converted package takes."""
+    max_options: Annotated[int, Field(ge=2, le=255)] = 32
+    """Decision: the number of options that a converted package takes."""
+
+
+class CaseSettings(Settings):
+    """The user's own cases."""
+
+    cases: LocalPath | None = None
+    """JSON Lines of `{"text", "label"}` or of decision requests, added to the built-in cases."""
+    suite: LocalPath | None = None
+    """Decision: JSON Lines of suite rows, from which cases are drawn."""
+    suite_cases: Annotated[int, Field(ge=1)] = 20
+    """The most rows to draw from `suite`."""
+    suite_cases_each: Annotated[int, Field(ge=1)] = 2
+    """The most rows to draw from each suite named in it."""
+
+
+class NameSettings(Settings):
+    """How a package that was converted elsewhere names things."""
+
+    package_names: dict[str, str] = {}
+    """The name of an input or output in `packages`, where it is not plain: `{input_ids: x}`."""
+
+
+class ConversionSettings(Settings):
+    """How packages are converted."""
+
+    repair: bool = True
+    """Whether the ops that fp16 breaks are found and kept in fp32."""
+    target: Literal["iOS16", "iOS17", "iOS18"] = "iOS17"
+    """The oldest system that the packages must run on. `int4` always needs iOS 18."""
+
+
+class UnitSettings(Settings):
+    """Where a Mac runs the packages."""
+
+    units: Annotated[list[Unit], BeforeValidator(_keywords), Field(min_length=1)] = ["all"]
+    """The compute units to run on a Mac, each in turn."""
+
+
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Limits(Settings):
+    """The thresholds. Changing one reruns no model."""
+
+    max_probability_error: Share = 0.02
+    """The largest absolute error of any probability."""
+    max_probability_error_fp32: Share = 1e-4
+    """The same for an fp32 package."""
+    min_cosine: Share = 0.999
+    """Embedding: the lowest cosine between the package's vector and the checkpoint's."""
+    min_cosine_fp32: Share = 0.999999
+    """The same for an fp32 package."""
+    min_psnr: Annotated[float, Field(gt=0)] = 35
+    """Custom and regression: the lowest PSNR of any output, in dB."""
+    min_psnr_fp32: Annotated[float, Field(gt=0)] = 80
+    """The same for an fp32 package."""
+    max_relative_logit_error: Annotated[float, Field(ge=0)] = 0.1
+    """The RMS logit error over the logits' spread, where probabilities barely vary by case."""
+    max_export_error: Share = 1e-4
+    """The largest error of the exported program against the eager checkpoint."""
+    max_skipped_share: Share = 0.1
+    """The share of your cases that may be skipped because they do not fit the package."""
+    max_truncated_share: Share = 0.5
+    """The share of your cases that may be cut to the package's length."""
+
+
+class ModelSettings(
+    Links,
+    Limits,
+    UnitSettings,
+    ConversionSettings,
+    NameSettings,
+    CaseSettings,
+    ShapeSettings,
+    CheckpointSettings,
+):
+    """A checkpoint, and the Core ML packages to compare with it."""
+
+    variants: Annotated[list[Variant], BeforeValidator(_keywords)] = ["fp16"]
+    """The packages to convert and compare. May be empty."""
+    optional_variants: Annotated[list[Variant], BeforeValidator(_keywords)] = []
+    """More of them, which are reported but may fail without failing the release."""
+    packages: dict[Name, LocalPath] = {}
+    """Packages converted elsewhere, by name. They are compared and never changed."""
+    device_results: dict[Name, Annotated[list[LocalPath], BeforeValidator(one_or_many)]] = {}
+    """The files that the kit of a variant or package wrote on a Mac."""
+
+    @property
+    def all_variants(self) -> list[Variant]:
+        return sorted({*self.variants, *self.optional_variants})
+
+    @model_validator(mode="after")
+    def _keys_fit_the_task(self) -> Self:
+        for key, tasks in _ONLY_FOR.items():
+            if getattr(self, key) and self.task not in tasks:
+                raise ValueError(f"'{key}' does not apply to the task {self.task}.")
+        return self
+
+    @model_validator(mode="after")
+    def _one_name_each(self) -> Self:
+        if both := set(self.variants) & set(self.optional_variants):
+            raise ValueError(
+                f"{min(both)} is in both variants (by default [fp16]) and optional_variants."
+            )
+        taken = {SHARED_FOLDER, *self.all_variants}
+        for name in self.packages:
+            if name.lower() in taken:
+                raise ValueError(
+                    f"The package name '{name}' is taken by a variant, another package or the "
+                    "checkpoint's own results: choose another."
+                )
+            taken.add(name.lower())
+        for name in self.device_results:
+            if name not in {*self.all_variants, *self.packages}:
+                raise ValueError(f"device_results names '{name}', which is no variant or package.")
+        return self
+
+
+class ExportStep(ShapeSettings, CheckpointSettings):
+    pass
+
+
+class ReferenceStep(NameSettings, CaseSettings, ShapeSettings, CheckpointSettings):
+    package: str | None = None
+    """The package whose shapes the cases take, in place of `length` and `max_options`."""
+
+
+class ConvertStep(ConversionSettings):
+    variant: Variant
+    file: str
+
+
+class PackageStep(NameSettings):
+    package: str | None = None
+    """A package converted elsewhere. Without it, the one that the convert step wrote."""
+
+
+class CompareStep(UnitSettings, PackageStep):
+    pass
+
+
+class DeviceStep(PackageStep):
+    files: list[str]
+
+
+class JudgeStep(UnitSettings, Limits):
     pass

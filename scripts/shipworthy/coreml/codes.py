@@ -1,0 +1,172 @@
+"""Every finding about a Core ML package."""
+
+from shipworthy.core.findings import Code
+
+_SEE_CAUSE = "The finding beside this one names the cause."
+
+PROBABILITY_ERROR = Code(
+    "probability-error",
+    "error",
+    "A probability of the package is further from the checkpoint's than `max_probability_error`.",
+    _SEE_CAUSE,
+)
+LOW_COSINE = Code(
+    "low-cosine",
+    "error",
+    "An embedding of the package points elsewhere than the checkpoint's: see `min_cosine`.",
+    _SEE_CAUSE,
+)
+LOW_PSNR = Code(
+    "low-psnr",
+    "error",
+    "An output of the package is too far from the module's: see `min_psnr`. Whole numbers must be "
+    "equal.",
+    _SEE_CAUSE,
+)
+LOGIT_ERROR = Code(
+    "logit-error",
+    "error",
+    "The checkpoint's probabilities barely vary, so they would hide any fault, and the package's "
+    "logits are further off than `max_relative_logit_error`.",
+    _SEE_CAUSE,
+)
+ARGMAX_MISMATCH = Code(
+    "argmax-mismatch",
+    "error",
+    "The package picks another answer than the checkpoint, and not because of a tie.",
+    _SEE_CAUSE,
+)
+ARGMAX_TIE = Code(
+    "argmax-tie",
+    "info",
+    "The package picks another answer where the checkpoint's own top two are closer than twice an "
+    "error that is within the limit.",
+    "Nothing needs mending.",
+)
+NON_FINITE_OUTPUT = Code(
+    "non-finite-output",
+    "error",
+    "The package returns NaN or infinity where the checkpoint does not.",
+    _SEE_CAUSE,
+)
+PREDICTION_FAILED = Code(
+    "prediction-failed",
+    "error",
+    "The package gave no usable output for an input of a shape that it offers.",
+    "Convert it with the shapes and outputs that the checkpoint has.",
+)
+EXPORT_MISMATCH = Code(
+    "export-mismatch",
+    "error",
+    "The exported program already differs from the eager checkpoint, before Core ML is involved.",
+    "Look for state, randomness or control flow in the model that `torch.export` does not capture; "
+    "the task `custom` takes a wrapper of your own.",
+)
+GRAPH_FAULT = Code(
+    "graph-fault",
+    "error",
+    "The package is wrong even with nothing rounded to fp16: its ops or weights are not the "
+    "checkpoint's.",
+    "Check that it was converted from this checkpoint; an fp32 conversion shows the fault alone.",
+)
+PRECISION_LOSS = Code(
+    "precision-loss",
+    "error",
+    "The package's graph is right, and rounding to fp16 makes it miss the gate.",
+    "Convert with `repair: true`, keep the named ops in fp32, or ship fp32.",
+)
+COMPRESSION_LOSS = Code(
+    "compression-loss",
+    "error",
+    "The package misses the gate because of its compressed weights.",
+    "Ship a variant with more bits, and move this one to `optional_variants`.",
+)
+DEVICE_MISMATCH = Code(
+    "device-mismatch",
+    "error",
+    "The package misses the gate on a Mac's compute unit, but not in the reference executor.",
+    "Load it with other compute units in the app, or ship fp32.",
+)
+FP16_OVERFLOW = Code(
+    "fp16-overflow",
+    "error",
+    "An op's result exceeds 65504, the largest fp16 number. It is a warning if the outputs still "
+    "pass. A device may compute in higher precision, but none has to.",
+    "Convert with `repair: true`, or keep the op and those that read it in fp32.",
+)
+NAN_PRODUCED = Code(
+    "nan-produced",
+    "error",
+    "An op inside the package gives NaN. It is a warning if the outputs still pass.",
+    "Mask with -1e4 in place of `finfo.min`, or convert with `repair: true`.",
+)
+NEAR_FP16_LIMIT = Code(
+    "near-fp16-limit",
+    "warning",
+    "An fp16 tensor reaches more than half of 65504, so other inputs may overflow it.",
+    "Add cases like your real inputs, or keep the op in fp32.",
+)
+UNUSED_INPUT = Code(
+    "unused-input",
+    "warning",
+    "No output of the package depends on one of its inputs.",
+    "If the model needs that input, look for an in-place write or a branch that tracing dropped.",
+)
+PADDING_CHANGES_OUTPUT = Code(
+    "padding-changes-output",
+    "error",
+    "The package is right on inputs that fill it and wrong on padded ones, as when it ignores its "
+    "attention mask.",
+    "Pass the attention mask through to the model and to its pooling.",
+)
+OUTPUTS_SWAPPED = Code(
+    "outputs-swapped",
+    "error",
+    "Two outputs of the package carry each other's names.",
+    "Name the outputs in the order in which the module returns them.",
+)
+EMBEDDING_SCALE = Code(
+    "embedding-scale",
+    "warning",
+    "The package's embeddings are longer or shorter than the checkpoint's, which a cosine ignores.",
+    "Normalise on both sides, or compare vectors by cosine alone.",
+)
+CASES_SKIPPED = Code(
+    "cases-skipped",
+    "error",
+    "Cases could not be given to the package. It is a warning up to `max_skipped_share` of your "
+    "own; a built-in case may never be skipped.",
+    "Raise `length` or `max_options`, or give cases that fit.",
+)
+CASES_TRUNCATED = Code(
+    "cases-truncated",
+    "error",
+    "Cases were cut to the package's length, for it and the checkpoint alike. It is a warning up "
+    "to `max_truncated_share` of your own.",
+    "Raise `length`, or give shorter cases.",
+)
+INSENSITIVE_CASES = Code(
+    "insensitive-cases",
+    "warning",
+    "The checkpoint answers all cases so alike that a package which ignored its inputs could pass "
+    "the gate.",
+    "Add cases that it answers differently.",
+)
+PACKAGE_REPAIRED = Code(
+    "package-repaired",
+    "info",
+    "Plain fp16 was not safe for this model, so some ops of the package run in fp32.",
+    "The Neural Engine runs fp16 alone, so time this package on a device.",
+)
+NOTHING_COMPRESSED = Code(
+    "nothing-compressed",
+    "warning",
+    "No weight was large enough to compress, so this variant is the fp16 package.",
+    "Drop the variant.",
+)
+EVIDENCE_REJECTED = Code(
+    "device-results-rejected",
+    "error",
+    "A file under `device_results` is damaged, or stems from another package or other cases.",
+    "Run this package's kit on the Mac again.",
+)

@@ -1,0 +1,127 @@
+"""The step that converts the exported program to one variant, and repairs it if need be."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.findings import NotChecked
+from shipworthy.core.job import Job
+from shipworthy.core.runner import main
+from shipworthy.coreml import repair
+from shipworthy.coreml.cases import CaseStore
+from shipworthy.coreml.compression import compress
+from shipworthy.coreml.executor import load
+from shipworthy.coreml.inspection import growth, trace
+from shipworthy.coreml.packaging import Converter, Origin, size_bytes
+from shipworthy.coreml.plan import folder_of
+from shipworthy.coreml.records import Compression, Conversion, KeptOp, Repair
+from shipworthy.coreml.settings import ConvertStep
+from shipworthy.coreml.trial import Outcome, Trial
+
+MAX_REPAIR_ROUNDS = 4
+
+
+@dataclass(frozen=True)
+class Built:
+    path: Path
+    origins: dict[str, Origin]
+
+    @property
+    def modules(self) -> dict[str, str]:
+        return {name: origin.module for name, origin in self.origins.items()}
+
+    def trial(self, probes: CaseStore) -> Trial:
+        return Trial(load(self.path), probes, modules=self.modules)
+
+
+def run(job: Job) -> None:
+    settings, export = job.settings(ConvertStep), folder_of(job, "export")
+    probes, variant = CaseStore(export), settings.variant
+    target = "iOS18" if variant == "int4" else settings.target
+    converter = Converter(export / "program.pt2", probes.list.inputs, probes.list.outputs, target)
+    package, mended, compression, not_checked = job.folder / settings.file, None, None, []
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "plain.mlpackage")
+        built = Built(path, converter.convert(path, fp32=variant == "fp32"))
+        try:
+            if settings.repair and variant != "fp32":
+                built, mended = mend(converter, built, probes)
+        except CannotCheck as error:
+            not_checked.append(NotChecked(what="whether a repair is due", why=str(error)))
+        if variant in ("fp32", "fp16"):
+            shutil.move(built.path, package)
+        else:
+            compress(built.path, package, variant)
+            compression = None if not_checked else _what_compression_did(built, package, probes)
+    Conversion(
+        file=settings.file,
+        variant=variant,
+        target=target,
+        modules=built.modules,
+        repair=mended,
+        compression=compression,
+        not_checked=not_checked,
+    ).save(job.folder)
+
+
+def mend(converter: Converter, plain: Built, probes: CaseStore) -> tuple[Built, Repair | None]:
+    """Convert again with more ops in fp32 until the probes are sound. No gain, no change."""
+    built, trial = plain, plain.trial(probes)
+    first = outcome = trial.run()
+    kept: dict[str, KeptOp] = {}
+    for _ in range(MAX_REPAIR_ROUNDS):
+        if repair.is_sound(trial, outcome):
+            break
+        ops, why = repair.ops_to_keep(trial, outcome)
+        origins = ((op, built.origins.get(op.outputs[0])) for op in ops)
+        new = {
+            origin.node: KeptOp(node=origin.node, op_type=op.type, module=origin.module, why=why)
+            for op, origin in origins
+            if origin and origin.node not in kept
+        }
+        if not new:
+            break
+        kept |= new
+        del trial
+        path = plain.path.with_stem("repaired")
+        built = Built(path, converter.convert(path, keep=kept))
+        trial = built.trial(probes)
+        outcome = trial.run()
+    if not kept or not _better(outcome, first, repair.aim(trial)):
+        return plain, None
+    return built, Repair(
+        kept=list(kept.values()),
+        trigger=next(iter(first.scan.overflows + first.scan.nans + first.scan.near_limit), None),
+        error_before=first.error,
+        error_after=outcome.error,
+        size_before=size_bytes(plain.path),
+        size_after=size_bytes(built.path),
+    )
+
+
+def _better(after: Outcome, before: Outcome, aim: float) -> bool:
+    return after.error <= aim or after.error < before.error
+
+
+def _what_compression_did(whole: Built, package: Path, probes: CaseStore) -> Compression | None:
+    """Both packages on the probe that the compressed one gets most wrong."""
+    after = Built(package, whole.origins).trial(probes)
+    if not (ran := after.run().worst_first):
+        return None
+    case = probes[ran[0]]
+    weights = sum(op.type.startswith("constexpr_") for op in after.program.ops)
+    _, found = trace(after.program, after.binding.feed(case), rounding=True)
+    del after
+    before = whole.trial(probes)
+    _, exact = trace(before.program, before.binding.feed(case), rounding=False)
+    return Compression(
+        weights=weights,
+        before_unrounded=before.score(case, rounding=False),
+        growth=growth(case.info.name, exact, found),
+    )
+
+
+if __name__ == "__main__":
+    main(run)

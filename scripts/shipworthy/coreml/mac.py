@@ -1,0 +1,161 @@
+"""Run a Core ML package on this Mac, on the cases of the kit that this file lies in.
+
+    python3 -m pip install coremltools==9.0
+    python3 run_on_mac.py PATH/TO/Model.mlpackage
+
+It writes device-results.npz. Name that file under the model's `device_results` in the config.
+"""
+
+# This file is copied into each kit, so it imports nothing of shipworthy and runs on Python 3.9.
+from __future__ import annotations
+
+import argparse
+import hashlib
+import json
+import os
+import platform
+import subprocess
+import sys
+import time
+import zipfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+UNITS = {"all": "ALL", "cpu": "CPU_ONLY", "cpu-gpu": "CPU_AND_GPU", "cpu-ne": "CPU_AND_NE"}
+WARM_UP_CALLS = 5
+TIMED_CALLS = 50
+
+
+def sha256_package(package: Path) -> str:
+    """The digest of the lines `<digest>  <path>` of its files. The Finder's own do not count."""
+    files = (
+        Path(root, name) for root, _, names in os.walk(package, followlinks=True) for name in names
+    )
+    lines = {}
+    for file in files:
+        if file.name != ".DS_Store" and not file.name.startswith("._"):
+            digest = hashlib.sha256()
+            with file.open("rb") as stream:
+                while chunk := stream.read(2**20):
+                    digest.update(chunk)
+            name = file.relative_to(package).as_posix()
+            lines[name] = f"{digest.hexdigest()}  {name}\n"
+    return hashlib.sha256(os.fsencode("".join(lines[name] for name in sorted(lines)))).hexdigest()
+
+
+def sha256_feeds(feeds: Iterable[dict[str, Any]]) -> str:
+    digest = hashlib.sha256()
+    for index, feed in enumerate(feeds):
+        for name, array in sorted(feed.items()):
+            digest.update(f"{index} {name} {array.dtype} {array.shape}\n".encode())
+            digest.update(array.tobytes())
+    return digest.hexdigest()
+
+
+def is_mac() -> bool:
+    return platform.system() == "Darwin"
+
+
+def describe_device() -> dict[str, Any]:
+    import coremltools as ct
+
+    brand = ["/usr/sbin/sysctl", "-n", "machdep.cpu.brand_string"]
+    try:
+        devices = ct.models.MLModel.get_available_compute_devices()
+    except RuntimeError:  # Core ML lists its devices only since macOS 14.
+        devices = []
+    return {
+        "chip": subprocess.run(brand, capture_output=True, text=True, check=True).stdout.strip(),
+        "os": f"macOS {platform.mac_ver()[0]}",
+        "coremltools": ct.__version__,
+        "neural_engine": any("NeuralEngine" in type(device).__name__ for device in devices),
+    }
+
+
+class Session:
+    """The package, loaded for one compute unit."""
+
+    def __init__(self, package: Path, unit: str) -> None:
+        import coremltools as ct
+
+        started = time.perf_counter()
+        self._model = ct.models.MLModel(str(package), compute_units=ct.ComputeUnit[UNITS[unit]])
+        self.load_seconds = time.perf_counter() - started
+
+    def predict(self, feed: dict[str, Any]) -> dict[str, Any] | str:
+        """The outputs, or why there are none. A package that did not load says so only here."""
+        try:
+            # predict() writes into the dictionary that it is given.
+            return {
+                name: np.array(value) for name, value in self._model.predict(dict(feed)).items()
+            }
+        except Exception as error:
+            return f"Core ML failed: {' '.join(str(error).split())}"
+
+    def time(self, feed: dict[str, Any]) -> list[float]:
+        """Milliseconds of repeated calls at one shape, after those that warm it up."""
+        if isinstance(self.predict(feed), str):
+            return []
+        timings = []
+        for _ in range(WARM_UP_CALLS + TIMED_CALLS):
+            started = time.perf_counter()
+            self._model.predict(dict(feed))
+            timings.append(1000 * (time.perf_counter() - started))
+        return timings[WARM_UP_CALLS:]
+
+
+def read_feeds(kit: Path, count: int) -> Iterator[dict[str, Any]]:
+    for index in range(count):
+        with np.load(kit / "inputs" / f"{index}.npz") as file:
+            yield {name.removeprefix("in."): file[name] for name in file}
+
+
+def run_kit(kit: Path, package: Path, output: Path, units: list[str] | None = None) -> None:
+    plan = json.loads((kit / "kit.json").read_bytes())
+    report = {
+        "package_sha256": sha256_package(package),
+        "cases_sha256": sha256_feeds(read_feeds(kit, plan["cases"])),
+        "device": describe_device(),
+        "runs": [],
+    }
+    if report["package_sha256"] != plan["package_sha256"]:
+        sys.exit(f"{package} is not the package that this kit was made for.")
+    if report["cases_sha256"] != plan["cases_sha256"]:
+        sys.exit("The kit's inputs were changed: copy the kit again.")
+    with zipfile.ZipFile(output, "w", zipfile.ZIP_DEFLATED) as archive:
+        for unit in dict.fromkeys(units or plan["units"]):
+            session, failures = Session(package, unit), {}
+            for index, feed in enumerate(read_feeds(kit, plan["cases"])):
+                outputs = session.predict(feed)
+                if isinstance(outputs, str):
+                    failures[index] = outputs
+                    continue
+                for name in plan["outputs"]:
+                    with archive.open(f"{unit}/{index}/{name}.npy", "w", force_zip64=True) as file:
+                        np.save(file, outputs[name], allow_pickle=False)
+            timings = session.time(next(read_feeds(kit, 1)))
+            run = {"unit": unit, "load_seconds": session.load_seconds, "milliseconds": timings}
+            report["runs"].append({**run, "failures": failures})
+            print(f"{unit}: {plan['cases'] - len(failures)} of {plan['cases']} cases ran")
+        archive.writestr("report.json", json.dumps(report))
+    print(f"Wrote {output}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("package", type=Path)
+    parser.add_argument("--output", type=Path, default=Path("device-results.npz"))
+    parser.add_argument("--units", nargs="+", choices=UNITS, help="default: those of the config")
+    arguments = parser.parse_args()
+    if not is_mac():
+        sys.exit("Core ML predicts only on macOS: copy the kit and the package to a Mac.")
+    run_kit(Path(__file__).parent, arguments.package, arguments.output, arguments.units)
+
+
+if __name__ == "__main__":
+    main()

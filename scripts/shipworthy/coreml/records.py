@@ -1,0 +1,265 @@
+"""What the measuring steps hand on. Nothing here depends on a threshold, or needs numpy."""
+
+from pathlib import Path
+from typing import ClassVar, Literal, Self
+
+from pydantic import ConfigDict
+
+from shipworthy.core.findings import NotChecked
+from shipworthy.core.values import Model, Text
+from shipworthy.coreml.settings import TaskName, Unit, Variant
+
+Reading = Literal["softmax", "sigmoid", "options", "next-token", "embedding", "tensors"]
+"""How a model's outputs are read."""
+Gate = Literal["probability", "cosine", "psnr"]
+
+GATES: dict[Reading, Gate] = {
+    "softmax": "probability",
+    "sigmoid": "probability",
+    "options": "probability",
+    "next-token": "probability",
+    "embedding": "cosine",
+    "tensors": "psnr",
+}
+
+
+class Measured(Model):
+    """Keeps NaN and infinity through JSON, since they are results."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+
+class Stored(Measured):
+    """A record with a file of its own in a step's folder."""
+
+    FILE: ClassVar[str]
+
+    def save(self, folder: Path) -> None:
+        (folder / self.FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / cls.FILE).read_bytes())
+
+
+class CaseInfo(Measured):
+    """All about a case but its tensors."""
+
+    name: Text
+    built_in: bool
+    text: Text = ""
+    """The start of its text, for the report."""
+    tokens: int = 0
+    padding: int = 0
+    row: int = 0
+    """Its row in the batch."""
+    options: list[Text] = []
+    question: Literal["choice", "noul", "score"] | None = None
+    label: int | None = None
+    pick: int | None = None
+    """The checkpoint's argmax, where there is a label to hold it to."""
+    truncated: bool = False
+    unsure: bool = False
+    inputs_sha256: str = ""
+
+
+class Skipped(Measured):
+    name: Text
+    built_in: bool
+    why: Text
+
+
+class CaseList(Stored):
+    """The cases that a package is given, and those that it cannot take."""
+
+    FILE = "cases/cases.json"
+
+    task: TaskName
+    reading: Reading
+    inputs: list[str]
+    outputs: list[str]
+    cases: list[CaseInfo]
+    skipped: list[Skipped] = []
+    constant_error: float = 0
+    """The error of a package that ignored its inputs and gave the best constant answer."""
+    peaks: dict[str, float] = {}
+    """The largest finite magnitude of each expected output."""
+    pooling: str | None = None
+    weights_sha256: str | None = None
+    """Custom: shows whether the function gave the same module each time that it was called."""
+    not_checked: list[NotChecked] = []
+
+
+class Flip(Measured):
+    """A row of probabilities in which the package picks another argmax."""
+
+    gap: float
+    """How far the reference's probability of that pick lies below its top one."""
+    error: float
+
+
+class Score(Measured):
+    """A package's outputs for one case, against the checkpoint's."""
+
+    error: float
+    """What the gate reads, smaller being better: probability error, 1 - cosine, or -PSNR."""
+    finite: bool = True
+    failure: Text | None = None
+    """Why there were no outputs to read."""
+    output: str = ""
+    """The output with the largest error."""
+    max_difference: float = 0
+    """Of logits, where there are any."""
+    noise: float = 0
+    signal: float = 0
+    """The mean squares of the difference and of the reference. Logits are centred first."""
+    psnr: float | None = None
+    kl: float | None = None
+    scale: float | None = None
+    """Embedding: the package's norm over the checkpoint's."""
+    rows: int = 0
+    flips: list[Flip] = []
+    expected: Text = ""
+    found: Text = ""
+    found_pick: int | None = None
+
+
+class Device(Measured):
+    chip: Text
+    os: Text
+    coremltools: Text
+    neural_engine: bool
+
+
+class Run(Measured):
+    """All cases, on one backend."""
+
+    backend: Literal["native", "reference"]
+    unit: Unit | None = None
+    device: Device | None = None
+    load_seconds: float
+    milliseconds: list[float]
+    scores: list[Score]
+
+
+class OpEvent(Measured):
+    """An op whose result left the range of fp16, came near it, or is NaN."""
+
+    op: str
+    op_type: str
+    position: int
+    module: Text | None = None
+    value: float
+    case: Text
+    constant: str | None = None
+    """NaN: the infinite fp16 constant that it stems from."""
+
+
+class Scan(Measured):
+    """What the reference executor saw inside the package. Each list is in the graph's order."""
+
+    overflows: list[OpEvent] = []
+    near_limit: list[OpEvent] = []
+    nans: list[OpEvent] = []
+
+
+class Growth(Measured):
+    """The relative error of each op's result, between two runs of one case."""
+
+    case: Text
+    ops: list[str]
+    errors: list[float]
+
+
+class Autopsy(Measured):
+    """The worst case, run again with nothing rounded to fp16."""
+
+    case: int
+    rounded: Score
+    unrounded: Score
+    rounding_noise: float
+    """The mean square of the difference that rounding alone makes."""
+    swap: tuple[str, str] | None = None
+    swapped: Score | None = None
+    """The score with those two outputs exchanged, where that is better."""
+    growth: Growth | None = None
+
+
+class Measurement(Stored):
+    FILE = "measurement.json"
+
+    package_sha256: str
+    cases_sha256: str
+    size_bytes: int
+    fp32: bool
+    compressed: bool
+    runs: list[Run]
+    executor_cause: Text | None = None
+    """Why the reference executor could not run the package."""
+    scan: Scan = Scan()
+    unused_inputs: list[str] = []
+    autopsy: Autopsy | None = None
+    not_checked: list[NotChecked] = []
+
+
+class Rejected(Measured):
+    file: Text
+    why: Text
+
+
+class Evidence(Stored):
+    """What the kit's results, brought back from Macs, say."""
+
+    FILE = "evidence.json"
+
+    runs: list[Run]
+    rejected: list[Rejected]
+
+
+class Export(Stored):
+    """The exported program against the eager checkpoint, on the probes."""
+
+    FILE = "export.json"
+
+    error: float
+    case: Text
+    probes: int
+
+
+class KeptOp(Measured):
+    node: str
+    op_type: str
+    module: Text | None = None
+    why: Literal["range", "precision"]
+
+
+class Repair(Measured):
+    """Errors are the gate's, on the probes."""
+
+    kept: list[KeptOp]
+    trigger: OpEvent | None = None
+    error_before: float
+    error_after: float
+    size_before: int
+    size_after: int
+
+
+class Compression(Measured):
+    weights: int
+    """How many tensors were compressed."""
+    before_unrounded: Score
+    """The worst probe, before compression and with nothing rounded to fp16."""
+    growth: Growth
+
+
+class Conversion(Stored):
+    FILE = "conversion.json"
+
+    file: str
+    variant: Variant
+    target: str
+    modules: dict[str, Text]
+    """The source module of each op, by the name of its result."""
+    repair: Repair | None = None
+    compression: Compression | None = None
+    not_checked: list[NotChecked] = []

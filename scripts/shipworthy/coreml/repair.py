@@ -1,0 +1,120 @@
+"""Find the ops that fp16 breaks, by running the probes through the package.
+
+The search aims at half the default gate, never at the user's, so that a threshold reruns nothing.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import Literal, TypeVar
+
+from shipworthy.coreml.executor import Op
+from shipworthy.coreml.gates import gate_for
+from shipworthy.coreml.inspection import FP16_MAX, NEAR_LIMIT, Graph, Scanner
+from shipworthy.coreml.settings import Limits
+from shipworthy.coreml.trial import Outcome, Trial
+
+# Once a repair is due, it leaves this much room for inputs that the probes do not resemble.
+ROOMY = FP16_MAX / 4
+LARGE_CONSTANT = 16_384
+MAX_SEARCH_STEPS = 80
+SEARCH_PROBES = 2
+# These pass values on as they are, so what reads them needs the precision too.
+_MOVES = frozenset(
+    {"cast", "concat", "expand_dims", "identity", "reshape", "slice_by_index", "slice_by_size"}
+    | {"split", "squeeze", "stack", "tile", "transpose"}
+)
+
+Why = Literal["range", "precision"]
+T = TypeVar("T")
+
+
+def aim(trial: Trial) -> float:
+    gate = gate_for(trial.cases.list.reading, Limits())
+    return gate.halved(gate.bound)
+
+
+def is_sound(trial: Trial, outcome: Outcome) -> bool:
+    scan = outcome.scan
+    return not (scan.overflows or scan.near_limit or scan.nans) and outcome.error <= aim(trial)
+
+
+def ops_to_keep(trial: Trial, outcome: Outcome) -> tuple[list[Op], Why]:
+    """The fp16 ops to move to fp32 next. None where precision is not what is wrong."""
+    if ops := _still_fp16(_out_of_range(trial, outcome)):
+        return ops, "range"
+    return _still_fp16(_imprecise(trial, outcome)), "precision"
+
+
+def _still_fp16(ops: Iterable[Op]) -> list[Op]:
+    halves = (op for op in ops if "fp16" in op.output_dtypes + op.input_dtypes)
+    return list(dict.fromkeys(op for op in halves if op.type != "cast"))
+
+
+def _out_of_range(trial: Trial, outcome: Outcome) -> list[Op]:
+    graph, scan = trial.graph, outcome.scan
+    if not (scan.overflows or scan.near_limit or scan.nans):
+        return []
+    # After the first overflow all values are wrong, so the true ones come from unrounded runs.
+    scanner = Scanner(graph)
+    for case in trial.cases:
+        trial.score(case, rounding=False, observe=scanner.observer(case.info.name))
+    large = [
+        op
+        for op, (peak, _) in scanner.peaks.items()
+        if peak > (NEAR_LIMIT if _costly(graph, op) else ROOMY)
+    ]
+    if any(nan.constant for nan in scan.nans):
+        stored = (graph.maker[name] for name in graph.infinite_constants)
+        large += [reader for constant in stored for reader in graph.readers(constant)]
+    return [op for each in large for op in _with_readers(graph, each)]
+
+
+def _imprecise(trial: Trial, outcome: Outcome) -> list[Op]:
+    graph, goal = trial.graph, aim(trial)
+    if outcome.error <= goal:
+        return []
+    worst = [trial.cases[index] for index in outcome.worst_first[:SEARCH_PROBES]]
+
+    def enough(exact: Sequence[Op]) -> bool:
+        chosen = set(exact)
+        return all(trial.score(case, lambda op: op not in chosen).error <= goal for case in worst)
+
+    halves = [op for op in graph.ops if "fp16" in op.output_dtypes]
+    free = [op for op in halves if not any(_costly(graph, o) for o in _with_readers(graph, op))]
+    # Weights grow to fp32 only where the default gate would otherwise fail.
+    failing = not gate_for(trial.cases.list.reading, Limits()).passes(outcome.error)
+    for candidates in (free, halves) if failing else (free,):
+        if worst and enough(candidates):
+            needed = fewest(candidates, enough, MAX_SEARCH_STEPS)
+            return [op for each in needed for op in _with_readers(graph, each)]
+    return []
+
+
+def fewest(items: Sequence[T], enough: Callable[[Sequence[T]], bool], steps: int) -> list[T]:
+    """Drop runs of items, longest first, while the rest is enough and steps are left."""
+    kept, size = list(items), len(items)
+    while size > 1 and steps:
+        size, start = math.ceil(size / 2), 0
+        while start < len(kept) and steps:
+            steps -= 1
+            if enough(rest := kept[:start] + kept[start + size :]):
+                kept = rest
+            else:
+                start += size
+    return kept
+
+
+def _with_readers(graph: Graph, op: Op) -> list[Op]:
+    """A result stays in fp32 only if the ops that read it do."""
+    found, waiting = {op: None}, graph.readers(op)
+    while waiting:
+        if (reader := waiting.pop()) not in found:
+            found[reader] = None
+            waiting += graph.readers(reader) if reader.type in _MOVES else []
+    return list(found)
+
+
+def _costly(graph: Graph, op: Op) -> bool:
+    """Whether keeping the op in fp32 doubles a large constant."""
+    shapes = (stored.results[0].shape or () for stored in graph.stored_inputs(op))
+    return any(math.prod(size or 1 for size in shape) > LARGE_CONSTANT for shape in shapes)

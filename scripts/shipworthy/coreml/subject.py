@@ -1,0 +1,66 @@
+"""The package that a compare or device step looks at, bound to its cases."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from shipworthy.core.job import Job
+from shipworthy.coreml import mac
+from shipworthy.coreml.binding import Binding
+from shipworthy.coreml.cases import Array, Arrays, Case, CaseStore
+from shipworthy.coreml.executor import describe
+from shipworthy.coreml.plan import folder_of
+from shipworthy.coreml.records import Conversion, Score
+from shipworthy.coreml.scores import failed, score
+from shipworthy.coreml.settings import PackageStep
+
+
+class Subject:
+    def __init__(
+        self,
+        package: Path,
+        cases: CaseStore,
+        names: Mapping[str, str] | None = None,
+        modules: Mapping[str, str] | None = None,
+    ) -> None:
+        self.package, self.cases, self.names, self.modules = package, cases, names, modules
+        listed = cases.list
+        self.binding = Binding(describe(package), listed.task, listed.inputs, listed.outputs, names)
+
+    @classmethod
+    def of(cls, job: Job, settings: PackageStep) -> Self:
+        cases = CaseStore(folder_of(job, "reference"))
+        if settings.package:
+            return cls(Path(settings.package), cases, settings.package_names)
+        conversion = Conversion.load(folder := folder_of(job, "convert"))
+        return cls(folder / conversion.file, cases, modules=conversion.modules)
+
+    def feed(self, case: Case) -> Arrays:
+        """In the two types that coremltools passes to Core ML as they are."""
+        whole = {f.name for f in self.binding.inputs.values() if f.dtype.startswith("int")}
+        arrays = self.binding.feed(case).items()
+        return {name: a.astype(np.int32 if name in whole else np.float32) for name, a in arrays}
+
+    def feeds(self) -> Iterator[Arrays]:
+        return map(self.feed, self.cases)
+
+    def score(self, case: Case, outputs: Mapping[str, Array] | str) -> Score:
+        """Text in place of outputs says why there are none."""
+        if isinstance(outputs, str):
+            return failed(outputs)
+        return score(self.cases.list, case, self.binding.read(outputs))
+
+    @property
+    def output_names(self) -> list[str]:
+        return [feature.name for feature in self.binding.outputs.values()]
+
+    @cached_property
+    def package_sha256(self) -> str:
+        return mac.sha256_package(self.package)
+
+    @cached_property
+    def cases_sha256(self) -> str:
+        return mac.sha256_feeds(self.feeds())

@@ -1,0 +1,65 @@
+"""Load a Hugging Face checkpoint whole and in fp32, or say why not."""
+
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from shipworthy.core.errors import CannotCheck, cause_of
+from shipworthy.core.files import files_under, is_lfs_pointer
+
+transformers.logging.disable_progress_bar()
+
+
+def load_model(kind: Any, folder: Path, trust_remote_code: bool, unused: str | None = None) -> Any:
+    """Weights that the files lack would be drawn at random, so only `unused` ones may be absent."""
+    if not (folder / "config.json").is_file():
+        adapter = (folder / "adapter_config.json").is_file()
+        hint = "; it is an adapter, so merge it or use the task decision" if adapter else ""
+        raise CannotCheck(f"{folder} is not a checkpoint folder with a config.json{hint}.")
+    try:
+        model, report = kind.from_pretrained(
+            folder,
+            dtype=torch.float32,
+            trust_remote_code=trust_remote_code,
+            local_files_only=True,
+            output_loading_info=True,
+        )
+    except Exception as error:
+        raise unloadable(folder, "model", error) from error
+    if missing := sorted(k for k in report["missing_keys"] if not (unused and unused in k)):
+        raise CannotCheck(
+            f"{folder} lacks {len(missing)} weights of a {type(model).__name__}, such as "
+            f"{missing[0]}: it is incomplete, or its task is another."
+        )
+    return model.eval().requires_grad_(False)
+
+
+def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
+    try:
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            folder, trust_remote_code=trust_remote_code, local_files_only=True
+        )
+    except Exception as error:
+        raise unloadable(folder, "tokenizer", error) from error
+    # Without its files, transformers builds a tokenizer that knows only its special tokens.
+    if len(tokenizer) <= len(set(tokenizer.all_special_ids)) + 1:
+        raise CannotCheck(f"{folder} holds no tokenizer: save the model's tokenizer there.")
+    tokenizer.truncation_side = "right"
+    return tokenizer
+
+
+def unloadable(folder: Path, what: str, error: Exception) -> CannotCheck:
+    if pointer := next(filter(is_lfs_pointer, files_under(folder)), None):
+        return CannotCheck(f"{pointer} is a Git LFS pointer: run `git lfs pull`.")
+    return CannotCheck(f"The {what} in {folder} does not load: {cause_of(error)}")
+
+
+def longest_input(model: Any) -> int | None:
+    """The most tokens that the model has positions for."""
+    limit: int | None = getattr(model.config, "max_position_embeddings", None)
+    # RoBERTa and its kin count positions from just after the padding id.
+    table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    offset = getattr(table, "padding_idx", None)
+    return limit if limit is None or offset is None else limit - offset - 1

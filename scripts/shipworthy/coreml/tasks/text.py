@@ -1,0 +1,198 @@
+"""What the tasks that read tokens share: padding, and the choice of built-in cases."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.findings import NotChecked
+from shipworthy.coreml.cases import Array, Arrays, Case
+from shipworthy.coreml.records import GATES, CaseInfo, Skipped
+from shipworthy.coreml.scores import logit_rows
+from shipworthy.coreml.settings import CaseSettings
+from shipworthy.coreml.tasks.case_files import TextRow, read_rows
+from shipworthy.coreml.tasks.loading import longest_input
+from shipworthy.coreml.tasks.task import Layout, Shapes, Task
+from shipworthy.coreml.tasks.texts import CASES, PROBES, Texts
+from shipworthy.coreml.tasks.unsure import UNSURE_MARGIN, Words, least_sure, margin
+
+SHOWN_CHARACTERS = 80
+SHORT_TOKENS = 12
+UNSURE_STARTS = 8
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A case before it is padded to a shape and run."""
+
+    info: CaseInfo
+    ids: list[int]
+    option_ends: tuple[int, ...] = ()
+
+
+class TextTask(Task):
+    """The reference sees each text alone, with no padding and no mask."""
+
+    inputs = ["input_ids", "attention_mask"]
+
+    def __init__(self, model: Any, tokenizer: Any, folder: Path) -> None:
+        super().__init__()
+        self.model, self.tokenizer = model, tokenizer
+        self.folder = self.tokenizer_folder = folder
+        self.rows: int = model.get_input_embeddings().num_embeddings
+        self.embedding_rows = self.rows
+        self.longest = longest_input(model)
+        pads = (getattr(model.config, "pad_token_id", None), tokenizer.pad_token_id, 0)
+        self.pad_id = next(pad for pad in pads if pad is not None and 0 <= pad < self.rows)
+
+    @abstractmethod
+    def expect(self, draft: Draft) -> Arrays:
+        """The eager model's outputs."""
+
+    def layout(self, length: int, max_options: int) -> Layout:
+        return Layout([{"input_ids": (1, length), "attention_mask": (1, length)}])
+
+    def probes(self, layout: Layout) -> Iterator[Case | Skipped]:
+        (shapes,) = self._usable(layout)
+        yield from self._built_in(PROBES, shapes, search=(False, True, False))
+
+    def cases(self, layout: Layout, settings: CaseSettings) -> Iterator[Case | Skipped]:
+        usable = self._usable(layout)
+        own = list(self.own_drafts(settings, max(usable, key=_length)))
+        if layout.masked:
+            yield from self._built_in(CASES, usable[0], search=(True, True, True))
+        for seed, shapes in enumerate(usable[1:] if layout.masked else usable):
+            yield from self._other_shape(seed, shapes, layout.masked)
+        for draft in own:
+            yield self._finish(draft, _fitting(draft, usable, layout))
+
+    def draft(self, info: CaseInfo, text: str, shapes: Shapes, limit: int) -> Draft | Skipped:
+        """The text as at most `limit` tokens."""
+        ids = self.tokenizer(text, verbose=False)["input_ids"]
+        if truncated := len(ids) > limit:
+            ids = self.tokenizer(text, truncation=True, max_length=limit)["input_ids"][:limit]
+        if not ids:
+            return Skipped(name=info.name, built_in=info.built_in, why="it has no tokens")
+        shown = {"text": text[:SHOWN_CHARACTERS], "truncated": truncated and not info.built_in}
+        return Draft(info.model_copy(update=shown), ids)
+
+    def own_drafts(self, settings: CaseSettings, shapes: Shapes) -> Iterator[Draft | Skipped]:
+        for name, row in read_rows(Path(settings.cases), TextRow) if settings.cases else ():
+            info = CaseInfo(name=name, built_in=False, label=self.label(name, row))
+            yield self.draft(info, row.text, shapes, _length(shapes))
+
+    def label(self, name: str, row: TextRow) -> int | None:
+        return None
+
+    def more_drafts(self, texts: Texts, shapes: Shapes) -> Iterator[Draft | Skipped]:
+        """Built-in cases that only this task has."""
+        return iter(())
+
+    def pad(self, draft: Draft, shapes: Shapes, row: int) -> Arrays:
+        """Other rows of a batch hold other tokens, so that a package that mixes rows shows it."""
+        ids = np.resize(np.array(draft.ids[::-1], np.int32), shapes["input_ids"])
+        mask = np.ones_like(ids)
+        ids[row], mask[row] = self.pad_id, 0
+        ids[row, : len(draft.ids)], mask[row, : len(draft.ids)] = draft.ids, 1
+        return {"input_ids": ids, "attention_mask": mask}
+
+    def tensor(self, draft: Draft) -> torch.Tensor:
+        if max(draft.ids) >= self.rows:
+            raise CannotCheck(
+                f"The tokenizer gives the id {max(draft.ids)} for the case '{draft.info.name}', "
+                f"but the model embeds only {self.rows} ids."
+            )
+        return torch.tensor([draft.ids])
+
+    def _usable(self, layout: Layout) -> list[Shapes]:
+        usable = [s for s in layout.shapes if _length(s) <= (self.longest or _length(s))]
+        if not usable:
+            raise CannotCheck(
+                f"The package's length is {_length(layout.shapes[0])}, but the model has only "
+                f"{self.longest} positions: set a `length` of at most that."
+            )
+        if len(usable) < len(layout.shapes):
+            why = "the checkpoint has no positions for them"
+            self.not_checked.append(NotChecked(what=f"lengths over {self.longest}", why=why))
+        return usable
+
+    def _sized(self, name: str, words: Words, shapes: Shapes, limit: int) -> Draft | Skipped:
+        return self.draft(CaseInfo(name=name, built_in=True), " ".join(words), shapes, limit)
+
+    def _built_in(
+        self, texts: Texts, shapes: Shapes, search: tuple[bool, bool, bool]
+    ) -> Iterator[Case | Skipped]:
+        length = _length(shapes)
+        drafts = [self._sized("one word", texts.sentences[0].split()[1:2], shapes, length)]
+        drafts += [self._sized(n, [text], shapes, length) for n, text in texts.unusual.items()]
+        drafts += self.more_drafts(texts, shapes)
+        sizes = {"short": min(SHORT_TOKENS, length), "middle": max(length // 2, 4), "full": length}
+        for seed, (size, limit) in enumerate(sizes.items()):
+            drafts.append(self._sized(f"{size} length", texts.prose(seed, limit), shapes, limit))
+            # Among a text's many next tokens some are always unsure, so that needs no search.
+            if (
+                search[seed]
+                and GATES[self.reading] == "probability"
+                and self.reading != "next-token"
+            ):
+                drafts.append(self._unsure(f"{size} length, unsure", texts, shapes, limit))
+        for draft in drafts:
+            yield self._finish(draft, shapes)
+
+    def _other_shape(self, seed: int, shapes: Shapes, masked: bool) -> Iterator[Case | Skipped]:
+        length, name = _length(shapes), f"shape {list(shapes['input_ids'])}"
+        full = self._sized(f"{name}, full", CASES.prose(10 + seed, length), shapes, length)
+        yield self._finish(full, shapes)
+        if length >= SHORT_TOKENS:
+            limit = length // 2 if masked else length
+            if GATES[self.reading] == "probability" and self.reading != "next-token":
+                second = self._unsure(f"{name}, unsure", CASES, shapes, limit)
+            else:
+                second = self._sized(f"{name}, other text", CASES.prose(seed, limit), shapes, limit)
+            yield self._finish(second, shapes)
+
+    def _unsure(self, name: str, texts: Texts, shapes: Shapes, limit: int) -> Draft | Skipped:
+        def logits(words: Words) -> Array:
+            draft = self._sized(name, words, shapes, limit)
+            if isinstance(draft, Skipped):
+                return np.zeros((1, 2))
+            return logit_rows(self.reading, self.expect(draft)["logits"])
+
+        starts = [texts.prose(100 + seed, limit) for seed in range(UNSURE_STARTS)]
+        return self._sized(name, least_sure(logits, starts), shapes, limit)
+
+    def _finish(self, draft: Draft | Skipped, shapes: Shapes | str) -> Case | Skipped:
+        if isinstance(draft, Skipped):
+            return draft
+        if isinstance(shapes, str):
+            return Skipped(name=draft.info.name, built_in=draft.info.built_in, why=shapes)
+        tokens, expected = len(draft.ids), self.expect(draft)
+        unsure = GATES[self.reading] == "probability" and (
+            margin(logit_rows(self.reading, expected["logits"])) <= UNSURE_MARGIN
+        )
+        row = sum(draft.ids) % shapes["input_ids"][0]
+        seen = {"tokens": tokens, "padding": _length(shapes) - tokens, "row": row, "unsure": unsure}
+        if draft.info.label is not None:
+            seen["pick"] = int(expected["logits"].argmax())
+        draft = replace(draft, info=draft.info.model_copy(update=seen))
+        return Case(draft.info, self.pad(draft, shapes, row), expected)
+
+
+def _length(shapes: Shapes) -> int:
+    return shapes["input_ids"][1]
+
+
+def _fitting(draft: Draft | Skipped, usable: list[Shapes], layout: Layout) -> Shapes | str:
+    """The shortest shape that takes a case, or why there is none."""
+    tokens = 0 if isinstance(draft, Skipped) else len(draft.ids)
+    shapes = min((s for s in usable if _length(s) >= tokens), key=_length)
+    if layout.masked or _length(shapes) == tokens:
+        return shapes
+    if tokens >= layout.ranges["input_ids"][1][0]:
+        return {"input_ids": (shapes["input_ids"][0], tokens)}
+    return f"it has {tokens} tokens, fewer than a package without a mask takes"

@@ -1,0 +1,61 @@
+"""Search for a text on which a model is unsure. A confident prediction hides most damage."""
+
+import random
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from shipworthy.coreml.cases import Array
+
+UNSURE_MARGIN = 1.0
+"""Top two logits this close are probabilities no further apart than about 0.73 and 0.27."""
+MAX_TRIALS = 24
+
+Words = list[str]
+
+
+def margin(rows: Array) -> float:
+    """The smallest lead of any row's top logit over its second."""
+    if rows.shape[1] < 2:
+        return np.inf
+    top = np.partition(rows, -2, axis=-1)[:, -2:]
+    return float((top[:, 1] - top[:, 0]).min())
+
+
+def least_sure(logits: Callable[[Words], Array], starts: Sequence[Words]) -> Words:
+    """Walk from one text towards another that is answered differently, then change single words.
+
+    The texts of `starts` have equally many words.
+    """
+    tried: dict[tuple[str, ...], tuple[float, list[int]]] = {}
+
+    def pick(words: Words) -> list[int]:
+        if tuple(words) not in tried:
+            rows = logits(words)
+            tried[tuple(words)] = margin(rows), rows.argmax(-1).tolist()
+        return tried[tuple(words)][1]
+
+    def best() -> Words:
+        return list(min(tried, key=lambda words: tried[words][0]))
+
+    def found() -> bool:
+        return tried[tuple(best())][0] <= UNSURE_MARGIN
+
+    first = starts[0]
+    pick(first)
+    other = next((words for words in starts if found() or pick(words) != pick(first)), first)
+    low, high = 0, len(first) if other is not first else 0
+    while high - low > 1 and not found():
+        middle = (low + high) // 2
+        if pick(first[:middle] + other[middle:]) == pick(first):
+            high = middle
+        else:
+            low = middle
+    draw, vocabulary = random.Random(0), [word for words in starts for word in words]
+    for _ in range(MAX_TRIALS - len(tried)):
+        if found():
+            break
+        words = best()
+        words[draw.randrange(len(words))] = draw.choice(vocabulary)
+        pick(words)
+    return best()

@@ -1,0 +1,91 @@
+"""All that was measured of one package, with the thresholds to hold it to."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from shipworthy.coreml.gates import Gate, gate_for
+from shipworthy.coreml.records import (
+    GATES,
+    CaseInfo,
+    CaseList,
+    Conversion,
+    Evidence,
+    Export,
+    Flip,
+    Measurement,
+    Run,
+    Score,
+)
+from shipworthy.coreml.settings import JudgeStep, Limits
+
+
+@dataclass(frozen=True)
+class Dossier:
+    limits: JudgeStep
+    cases: CaseList
+    measurement: Measurement
+    evidence: Evidence | None = None
+    export: Export | None = None
+    probes: CaseList | None = None
+    conversion: Conversion | None = None
+
+    @cached_property
+    def gate(self) -> Gate:
+        fp32 = self.conversion.variant == "fp32" if self.conversion else self.measurement.fp32
+        return gate_for(self.cases.reading, self.limits, fp32)
+
+    @cached_property
+    def native(self) -> list[Run]:
+        brought = self.evidence.runs if self.evidence else []
+        return [run for run in self.measurement.runs + brought if run.backend == "native"]
+
+    @cached_property
+    def executor(self) -> Run | None:
+        return next((run for run in self.measurement.runs if run.backend == "reference"), None)
+
+    @cached_property
+    def runs(self) -> list[Run]:
+        """Those that decide: on a Mac, Core ML's alone; elsewhere, the executor's too."""
+        on_a_mac = any(run.backend == "native" for run in self.measurement.runs)
+        return self.native + ([self.executor] if self.executor and not on_a_mac else [])
+
+    def scored(self, run: Run) -> Iterator[tuple[CaseInfo, Score]]:
+        return zip(self.cases.cases, run.scores, strict=True)
+
+    @cached_property
+    def insensitive(self) -> bool:
+        """Whether a constant answer comes within twice the gate. A loosened gate is no evidence."""
+        default = gate_for(self.cases.reading, Limits())
+        return self.gate.halved(self.cases.constant_error) <= min(self.gate.bound, default.bound)
+
+    @cached_property
+    def reads_logits(self) -> bool:
+        return self.insensitive and GATES[self.cases.reading] == "probability"
+
+    def is_tie(self, flip: Flip) -> bool:
+        return flip.gap <= 2 * flip.error and self.gate.passes(flip.error)
+
+    def logits_pass(self, scores: list[Score]) -> bool:
+        limit = self.limits.max_relative_logit_error
+        return not self.reads_logits or relative_error(scores) <= limit
+
+    def passes(self, scores: list[Score]) -> bool:
+        return (
+            all(self.gate.passes(score.error) for score in scores)
+            and all(self.is_tie(flip) for score in scores for flip in score.flips)
+            and self.logits_pass(scores)
+        )
+
+
+def relative_error(scores: list[Score]) -> float:
+    """The RMS of the difference over that of the reference."""
+    noise, signal = sum(s.noise for s in scores), sum(s.signal for s in scores)
+    return math.sqrt(noise / signal) if signal else math.inf if noise else 0.0
+
+
+def label(run: Run) -> str:
+    if run.device is None:
+        return "the reference executor"
+    return f"{run.device.chip} ({run.unit})"

@@ -1,0 +1,71 @@
+"""The tables and the chart that the report shows for a package."""
+
+import math
+from collections.abc import Iterator
+
+from shipworthy.core.exhibits import MAX_POINTS, MAX_TABLE_ROWS, Chart, Exhibit, Series, Table
+from shipworthy.coreml.records import Growth
+from shipworthy.coreml.verdict.dossier import Dossier, label
+
+WORST_CASES = 8
+# A logarithmic axis has no place for zero or infinity.
+FLOOR, CEILING = 1e-7, 10.0
+
+
+def exhibits(dossier: Dossier) -> Iterator[Exhibit]:
+    if dossier.runs:
+        yield _worst_cases(dossier)
+    autopsy, conversion = dossier.measurement.autopsy, dossier.conversion
+    if conversion and conversion.compression:
+        yield from _growth(conversion.compression.growth, "compression and rounding")
+    elif autopsy and autopsy.growth:
+        yield from _growth(autopsy.growth, "rounding to fp16")
+    if conversion and conversion.repair:
+        kept = conversion.repair.kept
+        yield Table(
+            title="Ops kept in fp32",
+            columns=["Node", "Op", "Module", "For its"],
+            rows=[[op.node, op.op_type, op.module, op.why] for op in kept[:MAX_TABLE_ROWS]],
+            verbatim=["Node", "Op", "Module"],
+            note=f"The first {MAX_TABLE_ROWS} of {len(kept)}." if kept[MAX_TABLE_ROWS:] else "",
+        )
+
+
+def _worst_cases(dossier: Dossier) -> Table:
+    scored = [(run, *pair) for run in dossier.runs for pair in dossier.scored(run)]
+    worst = sorted(scored, key=lambda each: -each[2].error)[:WORST_CASES]
+    noun = dossier.gate.noun
+    columns = {
+        "Case": [case.name for _, case, _ in worst],
+        "Text": [case.text for _, case, _ in worst],
+        "Tokens": [case.tokens for _, case, _ in worst],
+        "Checkpoint": [score.expected for *_, score in worst],
+        "Package": [score.failure or score.found for *_, score in worst],
+        noun[0].upper() + noun[1:]: [dossier.gate.show(score.error) for *_, score in worst],
+        "Run on": [label(run) for run, *_ in worst] if dossier.native else [],
+    }
+    shown = {name: cells for name, cells in columns.items() if any(cells)}
+    return Table(
+        title="The cases with the largest error",
+        columns=list(shown),
+        rows=[list(row) for row in zip(*shown.values(), strict=True)],
+        verbatim=["Text"],
+    )
+
+
+def _growth(growth: Growth, source: str) -> Iterator[Chart]:
+    if not growth.errors:
+        return
+    stride = math.ceil(len(growth.errors) / (MAX_POINTS // 4))
+    starts = list(range(0, len(growth.errors), stride))
+    peaks = (max(growth.errors[start : start + stride]) for start in starts)
+    yield Chart(
+        kind="line",
+        title="Where error grows along the graph",
+        x_label="Op, in the order of execution",
+        y_label="Relative RMS error",
+        series=[Series(name=source, x=starts, y=[min(max(e, FLOOR), CEILING) for e in peaks])],
+        log_y=True,
+        note=f"The error from {source}, for the case '{growth.case}'. Infinity and NaN are drawn "
+        f"at {CEILING:g}.",
+    )
