@@ -94,7 +94,8 @@ class _Draft:
         }
 
     def _text(self, path: Path) -> str:
-        return _scalar(path.relative_to(self.root).as_posix())
+        relative = path.relative_to(self.root).as_posix()
+        return _scalar(f"./{relative}" if relative.startswith("~") else relative)
 
     def _path_of(self, files: list[Path]) -> Path:
         """One file, or a glob for several."""

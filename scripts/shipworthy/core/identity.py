@@ -35,7 +35,6 @@ _TOKENIZER_FILES = (
     "tokenizer_config.json",
     "special_tokens_map.json",
     "added_tokens.json",
-    "tokeniz*.py",
 )
 _STAGES = ("added_tokens", "normalizer", "pre_tokenizer", "model", "post_processor", "decoder")
 # `tokenizer.json` as a runtime other than transformers reads it. A tokenizer class may overrule it.
@@ -97,21 +96,20 @@ def _tensors(path: Path) -> Iterator[list[Any]]:
             yield [name, digest.hexdigest(), tensor["dtype"], tensor["shape"]]
 
 
-def _model_settings(config: dict[str, Any]) -> dict[str, Any]:
-    """The settings under dotted names, with the rotary ones under their present names."""
+def _model_settings(config: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+    """The settings under dotted names. The rotary ones have moved between versions."""
     settings: dict[str, Any] = {}
     for key, value in config.items():
-        key = {"rope_scaling": "rope_parameters"}.get(key, key)
-        if key == "rope_theta":
-            settings["rope_parameters.rope_theta"] = value
-        elif isinstance(value, dict):
-            settings |= {f"{key}.{inner}": item for inner, item in _model_settings(value).items()}
+        if isinstance(value, dict):
+            rotary = key in ("rope_scaling", "rope_parameters")
+            settings |= _model_settings(value, prefix + ("rope." if rotary else f"{key}."))
         elif not (value is None or key.startswith("_") or key in _INCIDENTAL_SETTINGS):
-            settings[key] = value
-    # 10000 and 10000.0 are one value.
-    return {
-        k: int(v) if isinstance(v, float) and v.is_integer() else v for k, v in settings.items()
-    }
+            name = (prefix + key).replace("rope.rope_", "rope_")
+            # 10000 and 10000.0 are one value.
+            settings[name] = (
+                int(value) if isinstance(value, float) and value.is_integer() else value
+            )
+    return settings
 
 
 def identify_tokenizer(folder: Path) -> TokenizerIdentity | None:
@@ -127,6 +125,8 @@ def identify_tokenizer(folder: Path) -> TokenizerIdentity | None:
         parts = _loaded_parts(tokenizer)
     else:
         files = {file for pattern in _TOKENIZER_FILES for file in folder.glob(pattern)}
+        classes = str(config.get("auto_map"))
+        files |= {file for file in folder.glob("*.py") if f"{file.stem}." in classes}
         parts = {f"file {file.name}": sha256_file(file) for file in sorted(files)}
     template = _chat_template(folder, config)
     return TokenizerIdentity(
@@ -149,6 +149,7 @@ def _load(folder: Path) -> Any:
 
 def _loaded_parts(tokenizer: Any) -> dict[str, str]:
     roles = {role: getattr(tokenizer, f"{role}_token_id") for role in ("bos", "eos", "unk")}
+    roles["split"] = tokenizer.split_special_tokens
     return _stages(tokenizer.backend_tokenizer.to_str()) | {"special_tokens": sha256_json(roles)}
 
 
