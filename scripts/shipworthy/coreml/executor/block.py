@@ -93,7 +93,10 @@ class _Call:
         self._only_moves_fp16 = kernel.exact and "fp32" not in op.input_dtypes
 
     def run(self, values: Values, mode: Mode) -> None:
-        results = self._compute(values, mode)
+        arguments = {name: read(values) for name, read in self._readers.items()}
+        if self._blocks:
+            arguments["blocks"] = [partial(block.run, values, mode) for block in self._blocks]
+        results = self._compute(arguments)
         if mode.observe is not None:
             mode.observe(self.op, tuple(_read_only(result) for result in results))
         if callable(mode.rounding):
@@ -102,16 +105,15 @@ class _Call:
             # When every op rounds, values that are only moved have been rounded already.
             rounds = mode.rounding and not self._only_moves_fp16
         for declared, result in zip(self.op.results, results, strict=True):
-            exact = declared.dtype.is_float and not rounds
-            values[declared.name] = result if exact else narrow(result, declared.dtype)
+            if rounds or not declared.dtype.is_float:
+                unshared = mode.observe is None and len(results) == 1 and _is_new(result, arguments)
+                result = narrow(result, declared.dtype, in_place=unshared)
+            values[declared.name] = result
         for name in self.frees:
             del values[name]
 
-    def _compute(self, values: Values, mode: Mode) -> list[Tensor]:
+    def _compute(self, arguments: dict[str, Any]) -> list[Tensor]:
         op = self.op
-        arguments = {name: read(values) for name, read in self._readers.items()}
-        if self._blocks:
-            arguments["blocks"] = [partial(block.run, values, mode) for block in self._blocks]
         try:
             returned = self._function(**arguments)
             results = [returned] if isinstance(returned, Tensor) else list(returned)
@@ -137,6 +139,15 @@ class _Call:
                 f"The package's {op.type} op {op.name} cannot run: {cause_of(error)}"
             ) from error
         return results
+
+
+def _is_new(result: Tensor, arguments: dict[str, Any]) -> bool:
+    """Whether a result is known to share no memory with what its op was given."""
+    memory = result.untyped_storage().data_ptr()
+    return all(
+        isinstance(each, Tensor) and each.untyped_storage().data_ptr() != memory
+        for each in arguments.values()
+    )
 
 
 def _convert(value: Tensor, dtype: DType) -> Tensor:

@@ -59,6 +59,7 @@ _NARROW = {
     "int16": torch.int16,
     "uint16": torch.uint16,
 }
+_PIECE = 1 << 17
 
 
 def hold(array: Array) -> Tensor:
@@ -67,10 +68,17 @@ def hold(array: Array) -> Tensor:
     return torch.from_numpy(np.require(array, requirements="CW")).to(held, copy=True)
 
 
-def narrow(value: Tensor, dtype: DType) -> Tensor:
+def narrow(value: Tensor, dtype: DType, *, in_place: bool = False) -> Tensor:
     """The held value as `dtype` would store it: fp16 rounds or overflows, integers wrap."""
     target = _NARROW.get(dtype.name)
-    return value if target is None else value.to(target).to(value.dtype)
+    if target is None:
+        return value
+    if not (in_place and value.is_contiguous()):
+        return value.to(target).to(value.dtype)
+    # Small pieces need no fresh memory, which costs more than the rounding does.
+    for piece in value.view(-1).split(_PIECE):
+        piece.copy_(piece.to(target))
+    return value
 
 
 def unpack(data: Array, dtype: DType, count: int) -> Array:

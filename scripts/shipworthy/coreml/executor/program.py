@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.coreml.executor.attention import split_attention
 from shipworthy.coreml.executor.block import Mode, Observer, Rounding, Runner
 from shipworthy.coreml.executor.constants import Constants
 from shipworthy.coreml.executor.dtypes import Array, hold, narrow
@@ -43,7 +44,11 @@ class Program:
             raise ValueError("the outputs that it describes are not those of its program")
         self.ops: tuple[Op, ...] = tuple(self._block.all_ops())
         self._constants = Constants(self._block)
-        self._runner = Runner(self._block, self._constants, _OPSETS[function.opset])
+        opset = _OPSETS[function.opset]
+        self._op_by_op = self._fastest = Runner(self._block, self._constants, opset)
+        rewritten = split_attention(self._block, self._constants)
+        if rewritten is not self._block:
+            self._fastest = Runner(rewritten, self._constants, opset)
 
     def constant(self, name: str) -> Array:
         """The value of an output of a constant op, read again from the package."""
@@ -63,13 +68,14 @@ class Program:
         `observe` is called after each op but the constants.
         """
         arrays = check_inputs(self.inputs, self._block.inputs, inputs)
+        runner = self._op_by_op if observe is not None or callable(rounding) else self._fastest
         with torch.inference_mode():
             arguments = []
             for variable in self._block.inputs:
                 value = hold(arrays[variable.name]).to(variable.dtype.held)
                 exact = variable.dtype.is_float and not rounding
                 arguments.append(value if exact else narrow(value, variable.dtype))
-            results = self._runner.run({}, Mode(rounding, observe), *arguments)
+            results = runner.run({}, Mode(rounding, observe), *arguments)
         by_name = dict(zip(self._block.outputs, results, strict=True))
         # A result may be a view of a weight, which the caller must not be able to change.
         return {each.name: by_name[each.name].numpy().copy() for each in self.outputs}

@@ -21,6 +21,7 @@ from shipworthy.coreml.executor.ops import (  # noqa: F401 (importing a family r
 )
 from shipworthy.coreml.executor.ops.registry import KERNELS, Kernel
 
+# Taken before anything outside this package registers an op of its own.
 SUPPORTED_OPS = frozenset(KERNELS)
 
 
