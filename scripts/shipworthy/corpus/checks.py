@@ -30,7 +30,7 @@ def judge(id: str, decisions: Decisions, reading: Reading, shards: Sequence[Scor
         ],
         evaluated=decisions.rows,
         metrics=_metrics(decisions, reading),
-        not_checked=_not_checked(decisions, reading),
+        not_checked=[*_not_checked(decisions, reading), *_truncated(decisions, methods)],
         details={
             "thresholds": asdict(decisions.limits),
             "methods": methods,
@@ -78,6 +78,8 @@ def scoring_methods(methods: Sequence[Method]) -> Iterator[Finding]:
     for method in methods:
         if method.why_plain:
             yield codes.PLAIN_SCORING.finding(f"The plain path was taken: {method.why_plain}")
+        if method.window_shortened:
+            yield codes.WINDOW_SHORTENED.finding(f"Windows held {method.max_length:,} tokens.")
         if method.dtype != "fp32":
             yield codes.REDUCED_PRECISION.finding(f"The model ran in {method.dtype}.")
 
@@ -130,6 +132,18 @@ def quantiles(scores: NDArray[np.float64]) -> dict[str, float]:
         return {}
     values = np.nanpercentile(scores, PERCENTILES).tolist()
     return {f"p{percentile}": value for percentile, value in zip(PERCENTILES, values, strict=True)}
+
+
+def _truncated(decisions: Decisions, methods: Sequence[Method]) -> Iterator[NotChecked]:
+    for method in methods:
+        full = (
+            0
+            if decisions.losses is None
+            else (decisions.losses["tokens"] == method.max_length).sum()
+        )
+        if full and method.long_text == "truncate":
+            what = f"perplexity after token {method.max_length:,} in {full:,} row(s)"
+            yield NotChecked(what=what, why="`long_text` is `truncate`")
 
 
 def _not_checked(decisions: Decisions, reading: Reading) -> Iterator[NotChecked]:

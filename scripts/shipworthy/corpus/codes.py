@@ -62,6 +62,12 @@ PLAIN_SCORING = Code(
     "The model cannot score packed texts exactly, so it scored one text at a time.",
     "The scores are right; another model may be faster.",
 )
+WINDOW_SHORTENED = Code(
+    "window-shortened",
+    "info",
+    "The model has fewer positions than `max_length`, so its own limit was the window.",
+    "Lower `max_length`, or choose a model with a longer context.",
+)
 REDUCED_PRECISION = Code(
     "reduced-precision",
     "info",

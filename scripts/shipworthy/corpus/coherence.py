@@ -53,7 +53,7 @@ def _words_and_ends(text: str) -> tuple[list[str], int]:
     for stretch in text.split():
         found = _dictionary_words(stretch) if _UNSPACED.search(stretch) else [stretch]
         words += found
-        ends += len(found) >= _SHORTEST_SENTENCE and bool(_ENDS_UNMARKED.search(stretch[-1]))
+        ends += len(set(found)) >= _SHORTEST_SENTENCE and bool(_ENDS_UNMARKED.search(stretch[-1]))
     return words, ends
 
 

@@ -26,6 +26,8 @@ class Method(Model):
     dtype: str
     max_length: int
     """The window used: the setting, or the model's own limit where that is lower."""
+    window_shortened: bool = False
+    long_text: str = "window"
 
 
 class Scoring(Model):

@@ -80,7 +80,10 @@ class _Reader:
         self._titles: dict[str, int] = {}
         self._fields: list[str] = []
         named = settings.text_field and f"text in the field '{settings.text_field}'"
-        self._wanted = "an answer" if settings.score == "response" else named or "text"
+        if settings.prompt_field:
+            self._wanted = f"both '{settings.prompt_field}' and '{settings.text_field}'"
+        else:
+            self._wanted = "an answer" if settings.score == "response" else named or "text"
 
     def passages(self, files: list[InputFile]) -> Iterator[Passage | None]:
         with progress("Reading", None, " rows") as bar:

@@ -17,6 +17,7 @@ BYTES_PER_TOKEN = 4
 # Work is counted in bytes of text. A small block would fill no batch and share no prefix; a large
 # one is lost when a job is killed.
 MIN_BLOCK_ROWS = 16
+ENOUGH_FOR_FEWER_ROWS = 2**15
 MIN_BLOCK_WORK = 2**12
 MAX_BLOCK_WORK = 2**18
 BLOCKS = 4096
@@ -32,10 +33,11 @@ def blocks_of(index: Index, settings: ScoreSettings) -> list[Block]:
     rows = np.flatnonzero(index.has_text & ~index.duplicate)
     reached = np.concatenate([[0], np.cumsum(_work(index.size[rows], settings))])
     aim = np.clip(reached[-1] // BLOCKS, MIN_BLOCK_WORK, MAX_BLOCK_WORK)
+    aims = np.array([aim, ENOUGH_FOR_FEWER_ROWS])
     blocks, start = [], 0
     while start < len(rows):
-        enough, most = np.searchsorted(reached, reached[start] + [aim, MAX_BLOCK_WORK]).tolist()
-        stop = min(max(enough, start + MIN_BLOCK_ROWS), most, len(rows))
+        enough, plenty = np.searchsorted(reached, reached[start] + aims).tolist()
+        stop = min(max(enough, min(start + MIN_BLOCK_ROWS, plenty)), len(rows))
         blocks.append(Block(rows[start:stop], int(reached[stop] - reached[start])))
         start = stop
     return blocks

@@ -14,8 +14,7 @@ CHAT_FIELDS = ("messages", "conversations", "conversation")
 
 _ANSWERING_ROLES = frozenset({"assistant", "gpt", "model", "bot", "chatgpt", "bard", "bing"})
 _ANSWER_FIELDS = ("output", "response", "completion", "answer")
-_ASKING_FIELDS = ("instruction", "prompt", "question")
-_PROMPT_FIELDS = ("system", *_ASKING_FIELDS, "input", "context")
+_PROMPT_FIELDS = ("system", "instruction", "prompt", "question", "input", "context")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -49,43 +48,45 @@ class TextFinder:
         parts, separator = self._parts(row)
         if not parts:
             return None
-        parts = [part for part in parts if part.text]
-        text = separator.join(part.text for part in parts)
-        if not text.isascii():
-            # JSON can spell half of a pair, which no tokenizer or Parquet file takes.
-            text = _SURROGATE.sub("\ufffd", text)
         if not self._response:
-            return Passage(text)
-        spans, start = [], 0
-        for part in parts:
-            if part.answers:
-                spans.append((start, start + len(part.text)))
-            start += len(part.text) + len(separator)
-        return Passage(text, tuple(spans)) if spans else None
+            return Passage(_encodable(separator.join(part.text for part in parts if part.text)))
+        pieces: list[str] = []
+        spans, length = [], 0
+        for text, answers in (part for part in parts if part.text):
+            # A completion that starts with its own space needs no second one.
+            apart = not pieces or (
+                separator == " " and (pieces[-1][-1].isspace() or text[0].isspace())
+            )
+            pieces.append(text if apart else separator + text)
+            length += len(pieces[-1])
+            if answers:
+                spans.append((length - len(text), length))
+        return Passage(_encodable("".join(pieces)), tuple(spans)) if spans else None
 
     def _parts(self, row: Any) -> tuple[list[_Part], str]:
         if not isinstance(row, Mapping):
             return ([] if self._field else _parts_of(row)), "\n"
         if self._field:
-            return self._named_parts(row, self._field), "\n"
+            return self._named_parts(row, self._field)
         fields = {plain_name(key): value for key, value in row.items()}
-        for name in CHAT_FIELDS:
-            if fields.get(name) and (turns := _turns(fields[name])) is not None:
-                return _parts_of(fields.get("system")) + turns, "\n"
+        chats = [fields[name] for name in CHAT_FIELDS if name in fields]
+        for chat in filter(None, chats):
+            if (turns := _turns(chat)) is not None:
+                return (_parts_of(fields.get("system")) + turns if turns else []), "\n"
+        if chats and not any(chats) and "text" not in fields:
+            return [], ""
         answer = next((name for name in _ANSWER_FIELDS if name in fields), None)
-        if answer and (self._response or any(name in fields for name in _ASKING_FIELDS)):
-            prompt = [part for name in _PROMPT_FIELDS for part in _parts_of(fields.get(name))]
-            return prompt + _as_answer(_parts_of(fields[answer])), " "
+        if answer and (self._response or "instruction" in fields):
+            return _exchange([fields.get(name) for name in _PROMPT_FIELDS], fields[answer])
         return self._all_values(row), " "
 
-    def _named_parts(self, row: Mapping[str, Any], field: str) -> list[_Part]:
+    def _named_parts(self, row: Mapping[str, Any], field: str) -> tuple[list[_Part], str]:
         value = _look_up(row, field)
-        if plain_name(field) in CHAT_FIELDS and (turns := _turns(value)) is not None:
-            return turns
-        parts = _parts_of(value)
-        if self._prompt_field and parts:
-            return _parts_of(_look_up(row, self._prompt_field)) + _as_answer(parts)
-        return parts
+        if self._prompt_field:
+            prompt = _look_up(row, self._prompt_field)
+            return _exchange([prompt], value) if _parts_of(prompt) else ([], "")
+        turns = _turns(value) if plain_name(field) in CHAT_FIELDS else None
+        return _parts_of(value) if turns is None else turns, "\n"
 
     def _all_values(self, row: Mapping[str, Any]) -> list[_Part]:
         """Top-level text, and chats under any name. Other nested text counts where that is all."""
@@ -125,8 +126,19 @@ def _member(value: Any, name: str) -> Any:
     return None
 
 
-def _as_answer(parts: list[_Part]) -> list[_Part]:
-    return parts if any(part.answers for part in parts) else [_Part(p.text, True) for p in parts]
+def _exchange(prompts: list[Any], answer: Any) -> tuple[list[_Part], str]:
+    """A prompt and its answer, each as text or as turns. Nothing in the prompt is an answer."""
+    asked = [_Part(part.text) for prompt in prompts for part in _parts_of(prompt)]
+    if not (given := _parts_of(answer)):
+        return [], ""
+    if _is_chat(answer):
+        return asked + given, "\n"
+    return asked + [_Part(part.text, answers=True) for part in given], " "
+
+
+def _encodable(text: str) -> str:
+    """JSON can spell half of a surrogate pair, which no tokenizer or Parquet file takes."""
+    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
 
 
 def _parts_of(value: Any) -> list[_Part]:
@@ -167,6 +179,8 @@ def _turns(value: Any) -> list[_Part] | None:
 def _turn(turn: Any) -> _Part | None:
     if not isinstance(turn, Mapping):
         return _Part(turn) if isinstance(turn, str) else None
+    if not {"role", "from", "content", "value", "text"} & turn.keys():
+        return _Part("\n".join(_strings(turn, 0)))
     role = plain_name(str(turn.get("role") or turn.get("from")))
     content = next((turn[k] for k in ("content", "value", "text") if turn.get(k) is not None), None)
     if isinstance(content, list):

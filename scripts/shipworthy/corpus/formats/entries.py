@@ -23,8 +23,9 @@ class Cell(str):
 
 @dataclass(frozen=True)
 class Frame:
-    """What a text file holds around its rows. Files with equal frames share their outputs."""
+    """What a text file holds around its rows. Files of one layout share their outputs."""
 
+    layout: tuple[str, ...] = ()
     head: str = ""
     between: str = ""
     tail: str = ""

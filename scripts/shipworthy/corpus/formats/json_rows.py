@@ -21,7 +21,7 @@ MAX_OBJECT_CHARACTERS = 2**26
 _CHUNK = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
 _DECODER = json.JSONDecoder()
-_LIST = Frame(head="[\n", between=",\n", tail="\n]\n", line_end="")
+_LIST = Frame(layout=("list",), head="[\n", between=",\n", tail="\n]\n", line_end="")
 
 
 def read_json_lines(stream: TextIO) -> Contents:
@@ -65,7 +65,7 @@ def _read_document(document: Any, text: str) -> Contents:
     if problem := encoding_problem(text):
         raise CannotCheck(f"it {problem}")
     others = "".join(f"{json.dumps(k)}: {json.dumps(v)}, " for k, v in members.items() if k != key)
-    frame = Frame(f"{{{others}{json.dumps(key)}: [\n", ",\n", "\n]}\n", "")
+    frame = Frame(("object", key), f"{{{others}{json.dumps(key)}: [\n", ",\n", "\n]}\n", "")
     return Contents((Entry(None, json.dumps(row), row) for row in members[key]), frame)
 
 

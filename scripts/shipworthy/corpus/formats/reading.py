@@ -13,7 +13,7 @@ from shipworthy.core.files import is_lfs_pointer
 from shipworthy.corpus.formats.delimited import DELIMITERS, read_delimited
 from shipworthy.corpus.formats.entries import Contents, Entry
 from shipworthy.corpus.formats.json_rows import read_json, read_json_lines
-from shipworthy.corpus.formats.streams import encoding_problem, numbered_lines, open_text
+from shipworthy.corpus.formats.streams import BOM, encoding_problem, numbered_lines, open_text
 from shipworthy.corpus.formats.tables import TableContents, open_table
 from shipworthy.corpus.inputs import InputFile
 from shipworthy.corpus.settings import FileSettings
@@ -39,7 +39,11 @@ def open_rows(file: InputFile, settings: FileSettings) -> Iterator[Contents | Ta
                 yield read_json(text(), text())
             case "csv" | "tsv":
                 delimiters = "\t" + DELIMITERS if file.kind == "tsv" else DELIMITERS
-                yield read_delimited(text(), settings.delimiter or delimiters, settings.text_field)
+                # Spreadsheets need the BOM to read the outputs as they did the input.
+                bom = BOM if text().read(1) == BOM else ""
+                yield read_delimited(
+                    text(), settings.delimiter or delimiters, settings.text_field, bom
+                )
             case _:
                 yield Contents(_plain_lines(text()))
 

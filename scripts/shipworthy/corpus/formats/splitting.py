@@ -7,14 +7,13 @@ from pathlib import Path
 from typing import TextIO, TypeVar
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.corpus.formats.entries import Contents, Frame
 from shipworthy.corpus.formats.reading import open_rows
 from shipworthy.corpus.formats.streams import open_text
-from shipworthy.corpus.formats.tables import TableContents, TableWriter
+from shipworthy.corpus.formats.tables import TableContents, TableWriter, rows_where
 from shipworthy.corpus.inputs import InputFile
 from shipworthy.corpus.settings import FileSettings
 
@@ -66,7 +65,7 @@ class _Splitter:
         self._malformed: _TextWriter | None = None
 
     def add_text(self, suffix: str, contents: Contents) -> None:
-        if (key := (suffix, contents.frame)) not in self._texts:
+        if (key := (suffix, contents.frame.layout)) not in self._texts:
             self._texts[key] = self._pair(suffix, lambda path: self._text(path, contents.frame))
         kept, removed = self._texts[key]
         for entry in contents.entries:
@@ -88,8 +87,8 @@ class _Splitter:
         kept, removed = self._tables[key]
         for batch in contents.batches:
             mask = self._kept[self.row : self.row + len(batch)]
-            kept.write(batch.filter(pa.array(mask)))
-            removed.write(batch.filter(pa.array(~mask)))
+            kept.write(rows_where(batch, mask))
+            removed.write(rows_where(batch, ~mask))
             self.row += len(batch)
 
     def _pair(self, suffix: str, opened: Callable[[Path], W]) -> tuple[W, W]:

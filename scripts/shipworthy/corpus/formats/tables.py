@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
 from shipworthy.corpus.formats.entries import Entry
 from shipworthy.corpus.inputs import InputFile
@@ -30,7 +32,11 @@ class TableContents:
         for batch in self.batches:
             for start in range(0, len(batch), BATCH_ROWS):
                 part = batch.slice(start, BATCH_ROWS)
-                rows = part.select(names).to_pylist() if names else [{}] * len(part)
+                rows = (
+                    part.select(names).to_pylist(maps_as_pydicts="lossy")
+                    if names
+                    else [{}] * len(part)
+                )
                 yield from (Entry(None, "", row) for row in rows)
 
 
@@ -63,6 +69,15 @@ def open_table(file: InputFile) -> Iterator[TableContents]:
         else:
             reader = pa.ipc.open_stream(source)
             yield TableContents(reader.schema, iter(reader), "stream")
+
+
+def rows_where(batch: pa.RecordBatch, mask: NDArray[np.bool_]) -> pa.RecordBatch:
+    try:
+        return batch.filter(pa.array(mask))
+    except pa.ArrowNotImplementedError:
+        # Arrow cannot filter string views, which Polars writes, but it can join slices of them.
+        runs = np.flatnonzero(np.diff(mask, prepend=False, append=False)).reshape(-1, 2)
+        return pa.concat_batches([batch[:0], *(batch[start:stop] for start, stop in runs)])
 
 
 class TableWriter:

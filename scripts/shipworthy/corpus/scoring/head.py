@@ -1,5 +1,6 @@
 """The output layer, a stretch of the vocabulary at a time, so that all logits are never held."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from shipworthy.corpus.scoring.windows import Indices
 
 CPU_COLUMNS = 1024
 GPU_COLUMNS = 8192
+
+_LOG2_E = math.log2(math.e)
 
 
 class Head:
@@ -55,7 +58,8 @@ class Head:
             here = slice(cuts[i], cuts[i + 1])
             chosen[slots[here]] = logits[at_row[here], at_column[here]]
             torch.amax(logits, 1, out=peaks[i]).clamp_(min=torch.finfo(logits.dtype).min)
-            torch.sum(logits.sub_(peaks[i, :, None]).exp_(), 1, out=sums[i])
+            # A CPU raises 2 to a power in half the time that it takes for e.
+            torch.sum(logits.sub_(peaks[i, :, None]).mul_(_LOG2_E).exp2_(), 1, out=sums[i])
         peak = peaks.amax(0)
         spread = (sums * (peaks - peak).exp()).sum(0).log()
         back = torch.from_numpy(rows).to(device)

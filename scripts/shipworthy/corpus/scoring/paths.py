@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
-from transformers.activations import GELUTanh, NewGELUActivation
 
 from shipworthy.corpus.scoring import attention
+from shipworthy.corpus.scoring.gelu import swap_gelus
 from shipworthy.corpus.scoring.head import Head
 from shipworthy.corpus.scoring.packs import Pack
 from shipworthy.corpus.scoring.windows import Window
@@ -46,10 +46,12 @@ class PackedPath:
         self._model = model
         self._own_attention = model.config._attn_implementation
         model.set_attn_implementation(attention.NAME)
-        _fuse_activations(model)
+        self._own_gelus = swap_gelus(model)
 
     def restore(self) -> None:
         self._model.set_attn_implementation(self._own_attention)
+        for parent, name, gelu in self._own_gelus:
+            setattr(parent, name, gelu)
 
     def hidden_states(self, pack: Pack) -> Tensor:
         """What the output layer would be given, for each token of the pack."""
@@ -83,11 +85,3 @@ class PackedPath:
         targets = np.concatenate([s.window.ids[s.window.scored] for s in segments])
         losses = self.head.losses(hidden, places, targets).cpu()
         return list(losses.split([len(s.window.scored) for s in segments]))
-
-
-def _fuse_activations(model: Any) -> None:
-    """GPT-2 spells its GELU as eight operations; PyTorch has the same function as one."""
-    for parent in list(model.modules()):
-        for name, child in parent.named_children():
-            if isinstance(child, NewGELUActivation):
-                setattr(parent, name, GELUTanh())

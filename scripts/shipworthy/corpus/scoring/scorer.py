@@ -39,6 +39,8 @@ class Scorer:
             device=device,
             dtype=settings.dtype,
             max_length=max_length,
+            window_shortened=max_length < settings.max_length,
+            long_text=settings.long_text,
         )
         self.batch_tokens = settings.batch_tokens or (
             CPU_BATCH_TOKENS if device == "cpu" else GPU_BATCH_TOKENS

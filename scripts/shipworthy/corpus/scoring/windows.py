@@ -66,7 +66,9 @@ class Cutter:
             places = np.array(([(0, 0)] * len(self._start) + offsets)[:stop], np.int64)
             starts, ends = places.reshape(-1, 2).T
             if passage.spans is not None:
-                counts &= _overlaps(starts, ends, passage.spans)
+                # The space before an answer belongs to it, whether or not it is a token of its own.
+                spans = [(a - (passage.text[a - 1 : a] == " "), b) for a, b in passage.spans]
+                counts &= _overlaps(starts, ends, spans)
             size = _bytes_covered(passage.text, ends, counts)
         # Special tokens alone say nothing about the text.
         scored = np.flatnonzero(counts & (size > 0))

@@ -1,0 +1,64 @@
+"""Small corpora, and a way to check one without Snakemake."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from shipworthy.core.direct import run_steps
+from shipworthy.core.layout import WORKFLOW
+from shipworthy.corpus.plan import plan
+from shipworthy.corpus.settings import CorpusSettings
+
+EXAMPLE = WORKFLOW / "examples" / "corpus.jsonl"
+PROSE = [json.loads(line)["text"] for line in EXAMPLE.read_text().splitlines()[:3]]
+SPAM = "spam " * 40
+
+
+def jsonl(rows):
+    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return path
+
+
+def write_texts(path, texts):
+    return write(path, jsonl({"text": text} for text in texts))
+
+
+@dataclass
+class Outcome:
+    folder: Path
+    records: dict
+
+    @property
+    def result(self):
+        return self.records["corpora/c"].result
+
+    @property
+    def check(self):
+        return self.result.check
+
+    @property
+    def findings(self):
+        return {finding.code: finding for finding in self.check.findings}
+
+    @property
+    def scores(self):
+        return pq.ParquetFile(self.folder / "scores.parquet").read().to_pydict()
+
+    @property
+    def kept_texts(self):
+        return pq.read_table(self.folder / self.result.facts.kept_text)["text"].to_pylist()
+
+    def bytes(self, name):
+        return (self.folder / name).read_bytes()
+
+
+def check_corpus(results, path, **settings):
+    given = CorpusSettings.model_validate({"path": path, "model": None, **settings})
+    return Outcome(results / "corpora" / "c", run_steps(plan("c", given), results))

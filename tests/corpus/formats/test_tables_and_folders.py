@@ -1,0 +1,91 @@
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from tests.corpus.corpora import PROSE, SPAM, write, write_texts
+
+TEXTS = [PROSE[0], SPAM, None, PROSE[1]] * 600
+TABLE = pa.table(
+    {
+        "day": [date(2020, 1, 2)] * len(TEXTS),
+        "blob": [b"\xff"] * len(TEXTS),
+        "doc": [{"body": text, "n": i} for i, text in enumerate(TEXTS)],
+        "source": pa.array(["web"] * len(TEXTS)).dictionary_encode(),
+    },
+    metadata={"made by": "a test"},
+)
+
+
+def write_arrow(opener):
+    def save(table, path):
+        with opener(path, table.schema) as writer:
+            writer.write_table(table, max_chunksize=700)
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("suffix", "save", "load"),
+    [
+        ("parquet", pq.write_table, pq.read_table),
+        ("arrow", write_arrow(pa.ipc.new_file), lambda path: pa.ipc.open_file(path).read_all()),
+        ("arrow", write_arrow(pa.ipc.new_stream), lambda path: pa.ipc.open_stream(path).read_all()),
+    ],
+)
+def test_tables_keep_their_schema_and_rows(check, tmp_path, suffix, save, load):
+    save(TABLE, path := tmp_path / f"a.{suffix}")
+    outcome = check(path, text_field="doc.body", min_coherence=0.3)
+    rows = TABLE.to_pylist()
+    kept, removed = (load(outcome.folder / f"{side}.{suffix}") for side in ("kept", "removed"))
+    assert kept.to_pylist() == [row for row in rows if row["doc"]["body"] in PROSE]
+    assert removed.to_pylist() == [row for row in rows if row["doc"]["body"] not in PROSE]
+    assert kept.schema.equals(TABLE.schema, check_metadata=True)
+    outcome = check(write(path, path.read_bytes()[:-3000]))
+    assert outcome.check.cause.startswith(f"a.{suffix} cannot be read")
+
+
+@pytest.mark.parametrize(
+    ("column", "field"),
+    [
+        (pa.array([[{"role": "user", "content": PROSE[0]}]]), None),
+        (pa.array([[("body", PROSE[0])]], pa.map_(pa.string(), pa.string())), "messages.body"),
+        (pa.array([PROSE[0]], pa.large_string()), "messages"),
+        (pa.array([PROSE[0]], pa.string_view()), "messages"),
+    ],
+)
+def test_text_in_each_kind_of_column(check, tmp_path, column, field):
+    pq.write_table(pa.table({"messages": column}), path := tmp_path / "a.parquet")
+    assert check(path, text_field=field).kept_texts == PROSE[:1]
+
+
+def test_a_folder_is_read_in_the_order_of_its_names(check, tmp_path):
+    data = tmp_path / "data"
+    write(data / "b" / "2.jsonl", '{"text": "Second row here."}')
+    write_texts(data / "b" / "3.jsonl", PROSE[:1])
+    write(data / "a.csv", "text\nFirst row here.\n")
+    write(data / "c.csv", "id,text\n1,Last row here.\n")
+    for other in ("README.md", "state.json", ".cache/x.jsonl", "more.xlsx"):
+        write(data / other, "{}")
+    outcome = check(data, text_field="text")
+    assert outcome.kept_texts == ["First row here.", "Second row here.", PROSE[0], "Last row here."]
+    assert len(outcome.bytes("kept.jsonl").splitlines()) == 2
+    assert outcome.bytes("kept.2.csv") == b"id,text\n1,Last row here.\n"
+    assert outcome.check.not_checked[-1].what == "more.xlsx"
+
+
+def test_a_file_in_which_no_row_has_the_field_is_named(check, tmp_path):
+    write_texts(tmp_path / "data" / "a.jsonl", PROSE)
+    write(tmp_path / "data" / "b.jsonl", '{"body": "Some words here."}\n')
+    outcome = check(tmp_path / "data", text_field="text")
+    assert outcome.findings["row-without-text"].where == {"file": "b.jsonl", "line": 1, "row": 3}
+
+
+def test_a_glob_sees_a_file_that_was_added(check, tmp_path):
+    write_texts(tmp_path / "data" / "a.jsonl", PROSE[:1])
+    write_texts(tmp_path / "data" / "a.ndjson", [SPAM])
+    pattern = str(tmp_path / "data" / "*.jsonl")
+    assert check(pattern).kept_texts == PROSE[:1]
+    write_texts(tmp_path / "data" / "b.jsonl", PROSE[1:])
+    assert check(pattern).kept_texts == PROSE
