@@ -1,6 +1,75 @@
+"""The settings of an entry of `rl_runs`."""
 
-from shipworthy.core.settings import Settings
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, Field, model_validator
+
+from shipworthy.core.settings import LocalPath, PathOrHub, Plugin, Settings, one_or_many
+
+Plugins = Annotated[list[Plugin], BeforeValidator(one_or_many)]
+Format = Literal["pilot", "trl", "verl", "verifiers"]
+Scaling = Literal[
+    "group", "group-population", "batch", "none", "leave-one-out", "normalize-then-sum"
+]
+
+_FORMATS_OF: dict[str, tuple[Format, ...]] = {
+    **dict.fromkeys(
+        ("parent", "source_repo", "source_path", "environment", "tools", "rewards"), ("pilot",)
+    ),
+    **dict.fromkeys(("folder_hash", "gate", "max_logprob_gap"), ("pilot",)),
+    "num_generations": ("trl", "verl", "verifiers"),
+    "reward_weights": ("trl",),
+    "tokenizer": ("verifiers",),
+}
+
+
+def _lower_case(value: Any) -> Any:
+    return value.lower() if isinstance(value, str) else value
 
 
 class RunSettings(Settings):
-    pass
+    """An RL run to audit."""
+
+    path: LocalPath
+    """The run's folder. For the formats of other trainers, one log file will do too."""
+    format: Annotated[Format, BeforeValidator(_lower_case)] = "pilot"
+    """What wrote the run: our recorder (`pilot`), TRL's completion logs, verl, or verifiers."""
+    max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
+    """How far the candidate's accuracy may fall below the baseline's, on test and retention."""
+    parent: PathOrHub | None = None
+    """The model that training started from, if it is not where the run says."""
+    source_repo: LocalPath | None = None
+    """A git checkout or bundle with the launch commit. Default: the run's, else its checkout."""
+    source_path: Annotated[str, Field(pattern=r"\{name\}")] | None = None
+    """Where the sources lie in that commit, such as `src/pkg/{name}.py`. Default: any folder."""
+    environment: Plugin | None = None
+    """`file.py:Class`, the run's own environment, in which rollouts are replayed."""
+    tools: Plugins = []
+    """`file.py:function` for each tool that the run used outside an environment."""
+    rewards: Plugins = []
+    """`file.py:function` for each TRL reward function whose values are to be recomputed."""
+    folder_hash: Plugin | None = None
+    """`file.py:function` from a folder's path to its hash, if the run has its own algorithm."""
+    gate: Plugin | None = None
+    """`file.py:function` from two lists of outcomes to the comparison that the run stores."""
+    rescore_rollouts: Annotated[int, Field(ge=0, le=100_000)] = 128
+    """How many rollouts are rescored with the run's checkpoints. 0 turns rescoring off."""
+    seed: int = 0
+    """The seed of that sample."""
+    max_logprob_gap: Annotated[float, Field(gt=0)] | None = None
+    """The largest gap between a recorded and a rescored logprob. Default: 0.01 in float32."""
+    advantage_scaling: Scaling | None = None
+    """How rewards became advantages. Default: as the run records, else whichever fits it all."""
+    num_generations: Annotated[int, Field(ge=1)] | None = None
+    """The planned size of a group, for logs that do not state it. Default: inferred."""
+    reward_weights: dict[str, float] | None = None
+    """For `trl`: the weight of each reward column. Default: 1 for every numeric column."""
+    tokenizer: PathOrHub | None = None
+    """For `verifiers`: the run's tokenizer, with which token ids are tied to messages."""
+
+    @model_validator(mode="after")
+    def _keys_of_the_format(self) -> Self:
+        for key, formats in _FORMATS_OF.items():
+            if getattr(self, key) and self.format not in formats:
+                raise ValueError(f"'{key}' is for the format {' or '.join(formats)} alone.")
+        return self

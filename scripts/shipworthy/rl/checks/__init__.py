@@ -1,0 +1,1 @@
+"""Checks on the one rollout model, whichever trainer wrote the evidence."""

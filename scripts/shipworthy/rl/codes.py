@@ -1,0 +1,231 @@
+"""Every finding of the RL audit."""
+
+from shipworthy.core.findings import Code
+
+_RESTORE = "Restore the run's files as the trainer wrote them, or train again."
+_TRAINER = "Mend the trainer's token bookkeeping, and train again."
+
+EVIDENCE_MISSING = Code(
+    "evidence-missing",
+    "error",
+    "A file or folder that the run names is not there.",
+    "Copy the whole run. If the parent model is elsewhere, set `parent`.",
+)
+EVIDENCE_MALFORMED = Code(
+    "evidence-malformed",
+    "error",
+    "A record is cut off, lacks a field, or has a value of the wrong type.",
+    _RESTORE,
+)
+EVIDENCE_NOT_FINITE = Code(
+    "evidence-not-finite",
+    "error",
+    "A reward, advantage, logprob or gradient norm is NaN, infinite or out of all range.",
+    "Find the step where it began, mend the reward or the optimizer, and train again.",
+)
+RUN_INCOMPLETE = Code(
+    "run-incomplete",
+    "error",
+    "The run, or one of its planned stages, did not finish.",
+    "Let the run finish, or train again.",
+)
+HASH_MISMATCH = Code(
+    "run-hash-mismatch",
+    "error",
+    "A file or folder is not the one whose hash the run recorded.",
+    "Restore it. If the run hashes folders in its own way, set `folder_hash`.",
+)
+LINEAGE_BROKEN = Code(
+    "lineage-broken",
+    "error",
+    "Two of the run's records name different models, data or code.",
+    _RESTORE,
+)
+SOURCE_MISMATCH = Code(
+    "run-source-mismatch",
+    "error",
+    "The code at the launch commit cannot be found, or is not the code that the plan hashed.",
+    "Set `source_repo` and `source_path`, or commit the code and train again.",
+)
+PROTOCOL_MISMATCH = Code(
+    "protocol-mismatch",
+    "error",
+    "Training or an evaluation used other steps, budgets, sampling or templates than planned.",
+    "Run that stage again as planned.",
+)
+MERGE_MISMATCH = Code(
+    "merge-mismatch",
+    "error",
+    "The merged checkpoint is not the parent plus the scaled adapter.",
+    "Merge this adapter into this parent again, and evaluate the result.",
+)
+WRONG_TASK = Code(
+    "rollout-wrong-task",
+    "error",
+    "A rollout's task is not in the training split, or its seed is not that task's.",
+    "Train on the planned training split alone.",
+)
+SPLIT_OVERLAP = Code(
+    "train-test-overlap",
+    "error",
+    "A test or retention item has the content of a training task.",
+    "Remove the item from one of the splits, and run again.",
+)
+TOOL_MESSAGE_ORPHAN = Code(
+    "tool-message-orphan",
+    "error",
+    "A tool message answers no call.",
+    "Mend the tool loop, and train again.",
+)
+TOOL_CALL_UNANSWERED = Code(
+    "tool-call-unanswered",
+    "error",
+    "A tool call has no observation, yet the rollout goes on.",
+    "Mend the tool loop, and train again.",
+)
+TOOL_REPLAY_MISMATCH = Code(
+    "tool-replay-mismatch",
+    "error",
+    "In a fresh environment a tool gives another result than the recorded one, or cannot be run.",
+    "Set `environment` and `tools` to the run's own, and make them depend on the task alone.",
+)
+SCORE_MISMATCH = Code(
+    "score-mismatch",
+    "error",
+    "A stored score or outcome is not the one that its messages earn.",
+    "Mend the scoring, and run that stage again.",
+)
+REWARD_MISMATCH = Code(
+    "reward-mismatch",
+    "error",
+    "A stored reward is not the recomputed one, or not the sum of its components.",
+    "Mend the reward, and train again.",
+)
+OVER_BUDGET = Code(
+    "rollout-over-budget",
+    "error",
+    "A rollout has more tokens or tool rounds than the plan allows.",
+    "Train again with the planned budgets.",
+)
+MASK_MISMATCH = Code(
+    "loss-mask-mismatch",
+    "error",
+    "The loss mask is not 1 on exactly the sampled tokens, or its totals are wrong.",
+    _TRAINER,
+)
+SPAN_MISMATCH = Code(
+    "span-mismatch",
+    "error",
+    "What the sampler saw or drew is not what was trained on, as after retokenization.",
+    _TRAINER,
+)
+SPAN_OVERLAP = Code("span-overlap", "error", "Two sampled spans claim the same tokens.", _TRAINER)
+NO_SAMPLED_TOKENS = Code(
+    "no-sampled-tokens", "error", "A rollout has no token that the policy sampled.", _TRAINER
+)
+TOKEN_OUT_OF_VOCABULARY = Code(
+    "rollout-token-unknown",
+    "error",
+    "A token id is outside the run's vocabulary.",
+    "Use one tokenizer for the sampler and the trainer.",
+)
+PROMPT_MISMATCH = Code(
+    "prompt-mismatch",
+    "error",
+    "A rollout's prompt tokens are not its task's prompt in the run's chat template.",
+    _TRAINER,
+)
+TOKENS_MESSAGES_MISMATCH = Code(
+    "tokens-messages-mismatch",
+    "error",
+    "The trained tokens are not the assistant's messages, or the others are not the observations.",
+    _TRAINER,
+)
+CONTEXT_REWRITTEN = Code(
+    "context-rewritten",
+    "warning",
+    "A turn's context does not continue the tokens of the turn before.",
+    "Unless the template drops earlier reasoning on purpose, pass tokens between turns, not text.",
+)
+STEPS_MISMATCH = Code(
+    "steps-mismatch", "error", "Rollouts are missing at a step, or lie at a wrong one.", _RESTORE
+)
+GROUP_SIZE = Code(
+    "group-size",
+    "error",
+    "A group does not have the planned number of rollouts, indexed from 0.",
+    "Mend the grouping: a rollout's advantage means nothing without its whole group.",
+)
+GROUP_MIXED = Code(
+    "group-mixed",
+    "error",
+    "A group holds rollouts of different tasks.",
+    "Group rollouts by task before computing advantages, and train again.",
+)
+GROUP_REPEATED = Code("group-repeated", "error", "A group is recorded more than once.", _RESTORE)
+TOTALS_MISMATCH = Code(
+    "run-totals-mismatch",
+    "error",
+    "A reward group, a coverage count or an update count differs from what the rollouts give.",
+    _RESTORE,
+)
+ADVANTAGE_MISMATCH = Code(
+    "advantage-mismatch",
+    "error",
+    "Advantages do not follow from the group's rewards under the run's scaling.",
+    "Mend the advantage computation, and train again.",
+)
+POLICY_LABEL = Code(
+    "policy-version-mismatch",
+    "error",
+    "A rollout names another step's policy, or another base model.",
+    "Update the sampler's weights before each step, and train again.",
+)
+NO_LEARNING = Code(
+    "no-learning-signal",
+    "error",
+    "No group had mixed rewards, no gradient was above zero, or the adapter changes nothing.",
+    "Use tasks that the parent sometimes solves, and train again.",
+)
+POLICY_STALE = Code(
+    "policy-stale",
+    "error",
+    "Another checkpoint explains the recorded logprobs far better than the claimed one.",
+    "Update the sampler's weights before each step, and train again.",
+)
+POLICY_TEMPERATURE = Code(
+    "policy-temperature",
+    "error",
+    "The recorded logprobs fit another temperature than the planned one.",
+    "Sample, and compute logprobs, at the planned temperature.",
+)
+LOGPROB_MISMATCH = Code(
+    "logprob-mismatch",
+    "error",
+    "Recorded logprobs are not those of the claimed policy.",
+    "Check the sampler's weights and precision; `max_logprob_gap` sets the limit.",
+)
+REPORT_MISMATCH = Code(
+    "evaluation-mismatch",
+    "error",
+    "An evaluation report disagrees with its own items, or does not cover the planned ones.",
+    "Evaluate again, once on every planned item.",
+)
+GATE_MISMATCH = Code(
+    "gate-mismatch",
+    "error",
+    "A stored comparison is not the one that the reports give.",
+    "Compute it again. If the run has its own gate, set `gate`.",
+)
+REGRESSION = Code(
+    "accuracy-regression",
+    "error",
+    "The candidate is worse than the baseline by more than `max_accuracy_drop`.",
+    "Release an earlier checkpoint, or train again.",
+)
+ZERO_BASELINE = Code(
+    "retention-baseline-zero",
+    "warning",
+    "The parent answers no retention item, so nothing could be lost.",
+    "Use a benchmark that the parent can partly solve.",
+)

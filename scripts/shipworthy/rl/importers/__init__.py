@@ -1,0 +1,1 @@
+"""Read what other trainers leave on disk into the one rollout model."""

@@ -1,0 +1,1 @@
+"""The `pilot` layout: plans, manifests, checkpoints and evaluations around the rollouts."""

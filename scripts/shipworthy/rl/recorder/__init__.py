@@ -1,0 +1,1 @@
+"""Record a TRL GRPO run in the `pilot` layout."""
