@@ -79,8 +79,7 @@ def fit(base: Path, folder: Path) -> None:
         task_type="FEATURE_EXTRACTION",
         r=4,
         lora_alpha=16,
-        target_modules=["c_attn"],
-        layers_to_transform=[4, 5],
+        target_modules=r"h\.[45]\.attn\.c_attn",
         fan_in_fan_out=True,
     )
     model = get_peft_model(backbone, lora).eval()
