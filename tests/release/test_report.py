@@ -1,0 +1,162 @@
+import re
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from shipworthy.core.exhibits import MAX_POINTS, MAX_TABLE_ROWS, Chart, Mark, Series, Table
+from shipworthy.core.findings import NotChecked
+from shipworthy.release.report.charts import COLOURS, MARK_COLOUR, draw
+from tests.release.stage import FAULT
+
+HOSTILE = '</svg></td><script>document.title="ran"</script><img src=x onerror="alert(1)">{{ 7*7 }}'
+DESKTOP, PHONE, PAPER = (1280, 720), (360, 740), (680, 960)
+
+
+def chart(kind, *series, title="t", **options):
+    made = [Series(name=title, x=x, y=y) for x, y in series]
+    return Chart(kind=kind, title=title, x_label=title, y_label=title, series=made, **options)
+
+
+def path_points(drawing, colour):
+    paths = ElementTree.fromstring(drawing.svg).iter("path")
+    (path,) = (p for p in paths if colour in (p.get("stroke"), p.get("fill")))
+    return [(float(x), float(y)) for x, y in re.findall(r"[ML] (\S+) (\S+)", path.get("d"))]
+
+
+def test_a_threshold_lies_at_its_value_on_a_logarithmic_axis():
+    marks = [Mark(label="limit", axis="x", value=100)]
+    drawing = draw(chart("line", ([1, 10_000], [0, 1]), marks=marks, log_x=True))
+    (left, _), (right, _) = path_points(drawing, COLOURS[0])
+    assert path_points(drawing, MARK_COLOUR)[0][0] == pytest.approx((left + right) / 2, abs=0.1)
+
+
+def test_a_histograms_series_are_stacked():
+    drawing = draw(chart("histogram", ([0, 1], [1]), ([0, 1], [3])))
+    lower, upper = (
+        path_points(drawing, colour)[0][1] - path_points(drawing, colour)[1][1]
+        for colour in COLOURS[:2]
+    )
+    assert upper == pytest.approx(4 * lower, rel=0.01)
+
+
+def test_points_that_cannot_be_drawn_are_counted():
+    assert draw(chart("line", ([1, 2, 3], [0, float("nan"), 5]), log_y=True)).left_out == 2
+
+
+NUMBERS = st.lists(st.none() | st.floats() | st.integers(-3, 3), max_size=5)
+
+
+@settings(max_examples=300)
+@given(
+    st.sampled_from(["line", "scatter", "histogram"]),
+    st.lists(st.tuples(NUMBERS, NUMBERS), max_size=3),
+    st.lists(
+        st.builds(Mark, label=st.just("m"), axis=st.sampled_from("xy"), value=st.floats()),
+        max_size=2,
+    ),
+    st.booleans(),
+    st.booleans(),
+)
+def test_any_numbers_are_drawn_inside_the_chart(kind, series, marks, log_x, log_y):
+    if drawing := draw(chart(kind, *series, marks=marks, log_x=log_x, log_y=log_y)):
+        root = ElementTree.fromstring(drawing.svg)
+        places = [n for path in root.iter("path") for n in re.findall(r"[^ML ]+", path.get("d"))]
+        places += [dot.get(axis) for dot in root.iter("circle") for axis in ("cx", "cy")]
+        assert places and all(-1 <= float(place) <= 460 for place in places)
+
+
+def test_the_largest_exhibits_leave_the_page_under_5_mb_and_failures_keep_theirs(stage):
+    table = Table(title="rows", columns=["a", "b"], rows=[["<é" * 500] * 2] * MAX_TABLE_ROWS)
+    curve = chart("line", (range(MAX_POINTS), range(MAX_POINTS)))
+    for name in range(12):
+        stage.check(f"corpus/{name}", exhibits=[table, curve])
+    stage.check("dataset/z", FAULT.finding("Bad."), exhibits=[table])
+    stage.summary()
+    page = stage.text("report.html")
+    assert len(page.encode()) < 5_000_000
+    assert "left out to keep this page small" in page
+    assert "<table>" in page.partition('id="dataset/z"')[2]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("chromium is not installed")
+    from playwright.sync_api import sync_playwright
+
+    flags = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags, timeout=300_000)
+
+
+@pytest.fixture
+def opened(browser, stage):
+    page = browser.new_page()
+    page.set_default_timeout(120_000)
+    requests = []
+    page.on("request", lambda request: requests.append(request.url))
+
+    def open_report(size, media="screen"):
+        page.set_viewport_size({"width": size[0], "height": size[1]})
+        page.emulate_media(media=media)
+        page.goto((stage.results / "report.html").absolute().as_uri())
+        assert set(requests) == {page.url}
+        return page
+
+    yield open_report
+    page.close()
+
+
+def failing(stage, text="The thing at row 12 should be 3 and is 4."):
+    table = Table(
+        title=text, columns=[text] * 6, rows=[[text] * 6] * 40, verbatim=[text], note=text
+    )
+    marks = [Mark(label=text, axis="y", value=1)]
+    exhibits = [table, chart("histogram", ([0, 1, 2], [3, 1]), title=text, marks=marks)]
+    judged = {"metrics": {text: text}, "not_checked": [NotChecked(what=text, why=text)]}
+    for kind in ("tokenizer", "rl", "corpus", "dataset"):
+        stage.check(f"{kind}/a", FAULT.finding(text, at=text), exhibits=exhibits, judged=judged)
+    stage.package("fp16", 20, 0.5)
+    stage.package("fp32", 40, 1e-7)
+    stage.summary(text)
+
+
+def test_the_first_screen_has_the_verdict_five_faults_their_cures_and_the_gaps(stage, opened):
+    failing(stage)
+    page = opened(DESKTOP)
+    assert page.inner_text("#verdict") == "FAIL"
+    assert page.locator("#next .next").all_inner_texts() == ["Take it out."] * 5
+    for part in ("#next", "#not-checked"):
+        box = page.locator(part).bounding_box()
+        assert box["y"] + box["height"] <= DESKTOP[1]
+    page.click("#next a >> text=dataset/a")
+    assert page.evaluate("document.querySelector(':target').id") == "dataset/a"
+
+
+def test_a_pass_says_how_to_confirm_what_is_shipped(stage, opened):
+    stage.package("fp16", 20, 0.001)
+    stage.summary()
+    page = opened(PHONE)
+    assert page.inner_text("#verdict") == "PASS"
+    assert "shipworthy verify" in page.inner_text("#next")
+
+
+@pytest.mark.parametrize(("size", "media"), [(PHONE, "screen"), (PAPER, "print")])
+def test_nothing_runs_off_a_phone_or_a_sheet(stage, opened, size, media):
+    failing(stage, "unbroken" * 30)
+    page = opened(size, media)
+    assert page.evaluate("document.documentElement.scrollWidth") <= size[0]
+    hides = "all => all.some(e => e.scrollHeight > e.clientHeight || e.scrollWidth > e.clientWidth)"
+    assert page.eval_on_selector_all(".scroll", hides) == (media == "screen")
+
+
+def test_users_text_stays_text(stage, opened):
+    failing(stage, HOSTILE + "\u202e")
+    page = opened(DESKTOP)
+    assert page.locator("script, img").count() == 0
+    for part in ("h1 bdi", ".wide figcaption", "td code >> nth=-1", ".metrics dd >> nth=-1"):
+        assert HOSTILE + "\\u202e" in page.locator(part).last.inner_text()
+    assert page.locator(".chart > svg").last.get_attribute("aria-label") == HOSTILE + "\\u202e"
