@@ -29,8 +29,10 @@ lint: $(READY)
 	$(BIN)/snakefmt --check Snakefile rules
 	$(BIN)/snakemake --lint
 
+# lm-eval is a baseline alone. Its own dependencies would slow every import of transformers.
 bench: $(READY)
-	for name in $(or $(BENCH),workflow executor tokenizer rl corpus dataset); do \
+	$(BIN)/pip install --quiet --no-deps lm-eval==0.4.13 more-itertools==11.2.1
+	for name in $(or $(BENCH),workflow executor tokenizer rl corpus dataset release); do \
 		$(BIN)/python benchmarks/$$name.py $(ARGS) || exit; done
 
 setup: $(READY)
@@ -38,6 +40,7 @@ setup: $(READY)
 # Rewrites the files that are generated from the code.
 docs: $(READY)
 	$(BIN)/python -m shipworthy.workflow.reference
+	$(BIN)/python -m shipworthy.cli.reference
 
 # Resolves pyproject.toml anew. Then copy the new versions into envs/*.yaml; a test names each.
 lock:

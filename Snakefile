@@ -21,5 +21,6 @@ include: "rules/summary.smk"
 rule all:
     input:
         "results/summary.json",
-        rules.gate.output,
+        # Under `module`, a hook of the user's can replace the one that sets the exit status.
+        rules.gate.output if steps.is_module else [],
     default_target: True

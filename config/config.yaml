@@ -10,6 +10,14 @@ models:
     task: decision
     checkpoint: results/examples/router/checkpoint
     delimiters: ["{", "|", "[", "]", "}"]  # distilgpt2 has none of Qwen's marker tokens
+  # One whole chain: this model, its tokenizer, the RL run that made it, and its training text.
+  pilot:
+    task: causal-lm
+    checkpoint: examples/rl-pilot/merged-checkpoint
+    length: 32
+    tokenizer: pilot
+    trained_by: pilot
+    trained_on: [pilot-sft]
 
 tokenizers:
   main:
@@ -17,6 +25,9 @@ tokenizers:
     special_tokens: results/examples/tokenizer/train/special_tokens.json
     exported: results/examples/tokenizer/hf
     chat: {user: "<user>", assistant: "<assistant>", end_of_turn: "<EOS>"}
+  pilot:
+    huggingface: examples/rl-pilot/parent
+    exported: examples/rl-pilot/merged-checkpoint
 
 rl_runs:
   pilot:
@@ -29,7 +40,11 @@ corpora:
     model: distilbert/distilgpt2
     max_perplexity: 1000
     min_coherence: 0.3
+  pilot-sft:
+    path: examples/rl-pilot/sft.jsonl
+    model: null
 
 datasets:
   speech:
     path: results/examples/speech/synthetic.pt
+    text_vocabulary_size: 256

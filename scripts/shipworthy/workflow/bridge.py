@@ -41,13 +41,13 @@ class Bridge:
 
     def __init__(self, workflow: Any, values: Mapping[str, Any]) -> None:
         self._workflow = workflow
-        self._is_module = not workflow.modifier.is_main_snakefile()
+        self.is_module = not workflow.modifier.is_main_snakefile()
         # Ours are not defined yet, so these are the rules of a Snakefile that uses this module.
         self._users_rules = list(workflow.rules)
         self._for_real = workflow.is_main_process and not workflow.output_settings.dryrun
         self._sizes = InputSizes()
         self._conda = "CONDA" in {m.name for m in workflow.deployment_settings.deployment_method}
-        if self._conda and not self._is_module:
+        if self._conda and not self.is_module:
             # The env files pin what a rule imports; this pins what those packages bring along.
             os.environ["PIP_CONSTRAINT"] = (WORKFLOW / "envs" / "requirements.lock").as_uri()
         try:
@@ -59,7 +59,7 @@ class Bridge:
             print(f"The config is refused:{lines}", file=sys.stderr)
             sys.exit(2)
         self.hooks = Hooks(self.plan)
-        if self._is_module:
+        if self.is_module:
             self.hooks.adopt(workflow)
         if workflow.is_main_process:
             write_atomically(CLOCK, f"{time.time_ns()}\n")
@@ -68,7 +68,7 @@ class Bridge:
         files = self._workflow.overwrite_configfiles
         for file in files:
             read_config(Path(file))
-        if not (files or self._is_module or set(values) & set(SECTIONS)):
+        if not (files or self.is_module or set(values) & set(SECTIONS)):
             values = {**example_config(), **values}
         # Whether a step makes a path under results/ is known only once the steps are planned.
         made = PathRules(lambda path: bool(within_results(path) or self._users_output(path)))

@@ -1,0 +1,74 @@
+"""How long a run with nothing to do takes, beside a Snakefile of one finished rule."""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import torch
+import yaml
+
+from shipworthy.core.direct import run_steps
+from shipworthy.core.layout import RESULTS, WORKFLOW
+from shipworthy.workflow.config import parse_config
+from shipworthy.workflow.plan import plan_release
+
+REPEATS = 3
+
+
+def bytes_read() -> int:
+    """By this process and the children that it has waited for. Linux alone keeps the count."""
+    return int(Path("/proc/self/io").read_text().split()[1])
+
+
+def idle_run(folder: Path, *arguments: str) -> tuple[float, float]:
+    """The median seconds, and the megabytes read, of a run after one that leaves nothing to do."""
+    command = [sys.executable, "-m", "snakemake", "--cores", "8", *arguments]
+    seconds = []
+    for _ in range(1 + REPEATS):
+        started, read = time.perf_counter(), bytes_read()
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        seconds.append(time.perf_counter() - started)
+    return statistics.median(seconds[1:]), (bytes_read() - read) / 1e6
+
+
+def write_shards(folder: Path, shards: int, gigabytes: float) -> None:
+    """A finished dataset of many files. Its steps run in this process, which is quicker."""
+    os.chdir(folder)
+    Path("speech").mkdir()
+    features = torch.randn(round(gigabytes * 1e9 / shards / 1280 / 4), 1280)
+    for shard in range(shards):
+        sample = {"whisper_features": features + shard, "snac_tokens": torch.randint(4096, (700,))}
+        torch.save([sample], f"speech/{shard}.pt")
+    config = {"datasets": {"speech": {"path": "speech"}}}
+    Path("my.yaml").write_text(yaml.safe_dump(config))
+    run_steps(plan_release(parse_config(config)).steps.values(), RESULTS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--shards", type=int, default=1000)
+    parser.add_argument("--gigabytes", type=float, default=10)
+    options = parser.parse_args()
+    ours = ["results/summary.json", "-s", str(WORKFLOW / "Snakefile")]
+    with tempfile.TemporaryDirectory() as bare, tempfile.TemporaryDirectory() as many:
+        Path(bare, "Snakefile").write_text('rule a:\n    output: touch("a")\n')
+        rows = [("One finished rule (baseline)", *idle_run(Path(bare)), None)]
+        rows.append(("The example", *idle_run(WORKFLOW, *ours), 5))
+        write_shards(Path(many), options.shards, options.gigabytes)
+        label = f"{options.shards:,} files, {options.gigabytes:g} GB"
+        rows.append((label, *idle_run(Path(many), *ours, "--configfile", "my.yaml"), 10))
+    print("| Nothing to do | Seconds | Against baseline | MB read | Target | Met |")
+    print("|---|---|---|---|---|---|")
+    for label, seconds, megabytes, limit in rows:
+        target = f"under {limit} s | {'yes' if seconds < limit else 'no'}" if limit else " | "
+        ratio = seconds / rows[0][1]
+        print(f"| {label} | {seconds:.1f} | {ratio:.1f}× | {megabytes:.0f} | {target} |")
+
+
+if __name__ == "__main__":
+    main()

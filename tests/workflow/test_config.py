@@ -1,0 +1,94 @@
+import jsonschema
+import pytest
+import yaml
+
+from shipworthy.core.settings import PathRules
+from shipworthy.workflow.config import ConfigError, parse_config, read_config
+from shipworthy.workflow.reference import generated_files
+from tests.workflow.project import ROOT
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "runs" / "router").mkdir(parents=True)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "sft.jsonl").touch()
+
+
+def parse(text):
+    return parse_config(yaml.safe_load(text), PathRules())
+
+
+def corpus(settings):
+    return "corpora: {a: {path: data/sft.jsonl, " + settings + "}}"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Corpora: {}", "Unknown key 'Corpora'. Did you mean 'corpora'?"),
+        (corpus("max-perplexity: 9"), "Did you mean 'max_perplexity'?"),
+        ("corpora: {a: {path: data/stf.jsonl}}", "Did you mean 'data/sft.jsonl'?"),
+        ("corpora: {a: {path: dtaa/sft.jsonl}}", "Did you mean 'data/sft.jsonl'?"),
+        ("corpora: {a: {path: data/*.csv}}", "No file matches 'data/*.csv'."),
+        ("corpora: {a: {}}", "corpora.a.path: This key is required."),
+        ("corpora: {a: data/sft.jsonl}", "corpora.a: Expected 'key: value' lines"),
+        ("corpora: {../a: {path: data/sft.jsonl}}", "A name starts with a letter or digit"),
+        ("corpora: {a: {path: data}, A: {path: data}}", "more than letter case"),
+        (corpus("model: runs/ruoter"), "Did you mean 'runs/router'?"),
+        (corpus("model: ./gpt2"), "'./gpt2' does not exist."),
+        (corpus("long_text: windows"), "Did you mean 'window'?"),
+        (corpus("max_perplexity: .nan"), "corpora.a.max_perplexity"),
+        (corpus("max_removed_fraction: yes"), "max_removed_fraction takes a number, not true"),
+        ("release: x\ncorpora:", "There is no subject"),
+        (
+            corpus("") + "\nmodels: {m: {task: decision, checkpoint: gpt2, trained_on: aa}}",
+            "models.m.trained_on names 'aa', which is not in this config. Did you mean 'a'?",
+        ),
+    ],
+)
+def test_a_mistake_is_named(text, message):
+    with pytest.raises(ConfigError) as refusal:
+        parse(text)
+    assert message in str(refusal.value)
+
+
+@pytest.mark.parametrize("source", ["gpt2", "org/name@v1.0", "runs/router", "runs/ruoter@main"])
+def test_sources_that_may_be_hub_names_are_accepted(source):
+    assert parse(corpus(f"model: {source}")).corpora["a"].model == source
+
+
+def test_what_yaml_takes_for_a_date_or_number_is_still_text():
+    config = parse(
+        "release: 2026-01-31\nmodels:\ncorpora: {2024: {path: data, max_perplexity: 1e3}}"
+    )
+    assert config.release == "2026-01-31"
+    assert config.corpora["2024"].max_perplexity == 1000
+
+
+def test_a_repeated_key_is_refused_rather_than_dropped(tmp_path):
+    (tmp_path / "my.yaml").write_text("corpora:\n  a: {path: x}\n  a: {path: y}\n")
+    with pytest.raises(ConfigError, match="'a' is repeated on line 3"):
+        read_config(tmp_path / "my.yaml")
+
+
+def test_the_generated_files_are_current():
+    for path, text in generated_files().items():
+        assert path.read_text() == text, "Run `make docs`."
+
+
+@pytest.mark.parametrize("name", ["config/config.yaml", "examples/broken.yaml"])
+def test_the_schema_accepts_the_bundled_configs_and_refuses_an_unknown_key(name):
+    schema = yaml.safe_load((ROOT / "config/config.schema.json").read_text())
+    values = read_config(ROOT / name)
+    parse_config(values)
+    jsonschema.validate(values, schema)
+    next(iter(values["corpora"].values()))["colour"] = "red"
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate(values, schema)
+
+
+def test_the_config_in_the_manual_is_valid():
+    text = (ROOT / "config/README.md").read_text().split("```yaml")[1].split("```")[0]
+    assert parse_config(yaml.safe_load(text)).release == "my-model-1.0"
