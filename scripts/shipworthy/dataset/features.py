@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from xxhash import xxh3_64
+from xxhash import xxh3_64, xxh3_64_intdigest
 
 from shipworthy.dataset import codes
 from shipworthy.dataset.formats.reader import Block, Reader
@@ -12,12 +12,13 @@ from shipworthy.dataset.measures import ABSENT, DTYPE_NUMBERS, Fault
 
 # With fewer values than this, their being equal may be chance.
 MIN_VALUES_TO_TELL = 8
+# `argmax` is cheaper to call than `max`, but slower per byte.
+SMALL_BLOCK = 2**15
 
 
-class Features(NamedTuple):
-    length: int = ABSENT
-    digest: int = 0
-    dtype: int = ABSENT
+# The values of FEATURE_COLUMNS. A plain tuple, since one is made for every sample.
+Features = tuple[int, int, int]
+NO_FEATURES: Features = (ABSENT, 0, ABSENT)
 
 
 class _Bits(NamedTuple):
@@ -32,27 +33,34 @@ _BITS = {n: _Bits(np.dtype(f"i{n}"), np.dtype(f"u{n}"), 1 << 8 * n - 1) for n in
 def measure_features(value: object, width: int, reader: Reader) -> tuple[Features, Fault | None]:
     if type(value) is not Tensor or value.dtype.kind != "float":
         message = f"expected a tensor of floats, found {describe(value)}"
-        return Features(), Fault(codes.FEATURES_TYPE, message)
+        return NO_FEATURES, Fault(codes.FEATURES_TYPE, message)
     shape, dtype = value.geometry.shape, value.dtype
     if len(shape) != 2 or shape[1] != width or not shape[0]:
         message = f"expected the shape [length > 0, {width}], found {list(shape)}"
-        return Features(), Fault(codes.FEATURES_SHAPE, message)
+        return NO_FEATURES, Fault(codes.FEATURES_SHAPE, message)
 
     signed, unsigned, sign = _BITS[dtype.size]
     row_bytes = width * dtype.size
-    digest = xxh3_64()
+    blocks = reader.blocks(value)
+    # A hasher costs more to make than a small tensor does to hash.
+    hasher = None if type(blocks) is tuple else xxh3_64()
     first_row = b""
     all_zero = one_frame = True
-    seen = not_finite = 0
+    digest = seen = not_finite = 0
     fault = None
-    for block in reader.blocks(value):
-        digest.update(block)
+    for block in blocks:
+        if hasher:
+            hasher.update(block)
+        digest = hasher.intdigest() if hasher else xxh3_64_intdigest(block)
         # The largest pattern read as signed is the largest positive float; as unsigned, the
-        # largest negative one. `argmax` is much cheaper to call than `max`.
+        # largest negative one.
         as_signed, as_unsigned = np.frombuffer(block, signed), np.frombuffer(block, unsigned)
-        magnitude = max(
-            as_signed.item(as_signed.argmax()), as_unsigned.item(as_unsigned.argmax()) - sign
-        )
+        if len(block) < SMALL_BLOCK:
+            positive = as_signed.item(as_signed.argmax())
+            negative = as_unsigned.item(as_unsigned.argmax()) - sign
+        else:
+            positive, negative = int(as_signed.max()), int(as_unsigned.max()) - sign
+        magnitude = positive if positive > negative else negative
         if magnitude >= dtype.first_not_finite:
             count, at, name = _not_finite(block, dtype)
             not_finite += count
@@ -71,11 +79,11 @@ def measure_features(value: object, width: int, reader: Reader) -> tuple[Feature
         if all_zero or first_row == first_row[: dtype.size] * width:
             message = f"all {seen:,} values are {'zero' if all_zero else 'the same'}"
             # No digest: two blank samples are not copies of one recording.
-            blank = Features(shape[0], 0, DTYPE_NUMBERS[dtype.name])
+            blank = (shape[0], 0, DTYPE_NUMBERS[dtype.name])
             return blank, Fault(codes.FEATURES_CONSTANT, message)
         if shape[0] > 1:
             fault = Fault(codes.FEATURES_ONE_FRAME, f"all {shape[0]:,} frames are the same")
-    return Features(shape[0], digest.intdigest(), DTYPE_NUMBERS[dtype.name]), fault
+    return (shape[0], digest, DTYPE_NUMBERS[dtype.name]), fault
 
 
 def _repeats(block: Block, row: bytes) -> bool:

@@ -18,7 +18,7 @@ DTYPE_NUMBERS = {name: number for number, name in enumerate(DTYPES)}
 
 # One row per sample. A length is ABSENT, and a digest 0, where the field is absent or faulty.
 FEATURE_COLUMNS = [("feature_length", "i8"), ("feature_digest", "u8"), ("feature_dtype", "i1")]
-AUDIO_COLUMNS = [("tokens", "i4"), ("audio_digest", "u8"), ("audio_dtype", "i1"), ("style", "i1")]
+AUDIO_COLUMNS = [("tokens", "i4"), ("audio_dtype", "i1")]
 TEXT_COLUMNS = [("text_length", "i4"), ("answer_length", "i4"), ("text_digest", "u8")]
 TEXT_TOKEN_COLUMNS = [
     ("text_tokens", "i4"),
@@ -28,14 +28,21 @@ TEXT_TOKEN_COLUMNS = [
     ("highest_at", "i4"),
 ]
 ALIGNMENT_COLUMNS = [("words", "i4"), ("untimed", "i4"), ("last_end", "f8"), ("last_word", "i4")]
-FRAME_COLUMNS = [("run_frames", "i4"), ("run_start", "i4"), ("highest_token", "i8")]
+# Filled in for many samples at once, after the others.
+CODE_COLUMNS = [
+    ("style", "i1"),
+    ("audio_digest", "u8"),
+    ("run_frames", "i4"),
+    ("run_start", "i4"),
+    ("highest_token", "i8"),
+]
 ROW = np.dtype(
     FEATURE_COLUMNS
     + AUDIO_COLUMNS
     + TEXT_COLUMNS
     + TEXT_TOKEN_COLUMNS
     + ALIGNMENT_COLUMNS
-    + FRAME_COLUMNS
+    + CODE_COLUMNS
 )
 
 Rows = NDArray[np.void]

@@ -60,7 +60,7 @@ def measure_text_tokens(value: Any, reader: Reader) -> tuple[TextTokens, Fault |
     if type(tensor) is Tensor and tensor.dtype.kind in ("int", "uint"):
         if tensor.geometry.elements > MAX_TOKENS:
             return TextTokens(), wrong_type(f"at most {MAX_TOKENS:,} ids", value)
-        ids = reader.integers(tensor)
+        ids = np.frombuffer(reader.integers(tensor), np.int64)
     elif type(value) in (list, tuple) and value:
         reader.spend(WORK_PER_ITEM * len(value))
         if not all(type(item) is int and abs(item) < 2**63 for item in value):

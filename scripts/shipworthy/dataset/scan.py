@@ -4,15 +4,15 @@ import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.settings import suggestion
 from shipworthy.dataset import codes
-from shipworthy.dataset.audio import Audio, Codec
-from shipworthy.dataset.features import Features, measure_features
+from shipworthy.dataset.audio import NO_AUDIO, NO_CODES, Codec
+from shipworthy.dataset.features import NO_FEATURES, Features, measure_features
 from shipworthy.dataset.formats.batch import Batch, Format
 from shipworthy.dataset.formats.files import read_batches
 from shipworthy.dataset.formats.reader import Reader
@@ -29,15 +29,13 @@ from shipworthy.dataset.optional_fields import (
 from shipworthy.dataset.settings import Layout
 
 CHUNK_SAMPLES = 1024
-CHUNK_TOKENS = 2**18
+CHUNK_TOKENS = 2**16
 PROGRESS_STEPS = 200
 # Features of more values than this are measured once, however many samples share them.
 MIN_REMEMBERED = 2**15
 MAX_KEYS_SHOWN = 20
 
-_NO_FEATURES, _NO_AUDIO = Features(), Audio()
 _NO_TEXT_TOKENS, _NO_ALIGNMENTS = TextTokens(), Alignments()
-_NO_FRAMES = (0, 0, ABSENT)
 
 
 def scan_file(
@@ -76,10 +74,22 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+class _Names(NamedTuple):
+    """`FieldNames` in a form that is quicker to read, a million times over."""
+
+    features: str
+    audio_tokens: str
+    text: str
+    answer: str
+    text_tokens: str
+    alignments: str
+
+
 class _Scan:
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
-        self._names = layout.fields
+        self._names = _Names(**layout.fields.model_dump())
+        self._width = layout.feature_dim
         self._codec = Codec(layout)
         self._chunks: list[Rows] = []
         self._waiting: list[tuple[Any, ...]] = []
@@ -109,11 +119,8 @@ class _Scan:
         self._reached = batch.reaches
         self._remembered.clear()
         whole = len(samples) == len(batch.samples)
-        damaged = {
-            storage
-            for storage in batch.storages
-            if (whole or storage.start >= 0) and not reader.intact(storage)
-        }
+        storages = batch.storages if whole else _storages_in(samples, reader)
+        damaged = {storage for storage in storages if not reader.intact(storage)}
         if damaged:
             self._blame(damaged, samples, first, reader)
 
@@ -128,22 +135,25 @@ class _Scan:
 
     def _close_chunk(self) -> None:
         rows = np.array(self._waiting, ROW)
-        self._codec.add_frame_measures(rows)
+        first, field = self.measured - len(rows), self._names.audio_tokens
+        for row, (code, message, position) in self._codec.complete(rows):
+            self._problems.append(Problem(first + row, code.name, field, position, message))
         self._chunks.append(rows)
         self._waiting = []
 
     def _row(self, sample: Any, reader: Reader) -> tuple[Any, ...]:
-        names, note = self._names, self._note
-        features, audio = _NO_FEATURES, _NO_AUDIO
+        names, note, width = self._names, self._note, self._width
+        features, audio = NO_FEATURES, NO_AUDIO
         text_tokens, alignments = _NO_TEXT_TOKENS, _NO_ALIGNMENTS
         if not isinstance(sample, dict):
             note(None, Fault(codes.SAMPLE_NOT_A_DICT, f"expected a dict, found {describe(sample)}"))
-            return (*features, *audio, ABSENT, ABSENT, 0, *text_tokens, *alignments, *_NO_FRAMES)
+            return (*features, *audio, ABSENT, ABSENT, 0, *text_tokens, *alignments, *NO_CODES)
 
         if (value := sample.get(names.features)) is None:
             note(names.features, self._missing(names.features, sample))
         else:
-            features, fault = self._features(value, reader)
+            large = type(value) is Tensor and value.geometry.elements >= MIN_REMEMBERED
+            features, fault = (self._once if large else measure_features)(value, width, reader)
             if fault:
                 note(names.features, fault)
         question, answer = sample.get(names.text), sample.get(names.answer)
@@ -160,19 +170,16 @@ class _Scan:
             alignments, faults = measure_alignments(value, reader)
             for fault in faults:
                 note(names.alignments, fault)
-        # Last, since the codec keeps codes that must get a row: nothing after this can raise.
+        # Last, since the codec keeps tokens that must get a row: nothing after this can raise.
         if (value := sample.get(names.audio_tokens)) is None:
             note(names.audio_tokens, self._missing(names.audio_tokens, sample))
         else:
-            audio, fault = self._codec.measure(value, reader)
+            audio, fault = self._codec.take(value, reader)
             if fault:
                 note(names.audio_tokens, fault)
-        return (*features, *audio, *texts, *text_tokens, *alignments, *_NO_FRAMES)
+        return (*features, *audio, *texts, *text_tokens, *alignments, *NO_CODES)
 
-    def _features(self, value: Any, reader: Reader) -> tuple[Features, Fault | None]:
-        width = self._layout.feature_dim
-        if type(value) is not Tensor or value.geometry.elements < MIN_REMEMBERED:
-            return measure_features(value, width, reader)
+    def _once(self, value: Any, width: int, reader: Reader) -> tuple[Features, Fault | None]:
         if value not in self._remembered:
             self._remembered[value] = measure_features(value, width, reader)
         return self._remembered[value]
@@ -188,8 +195,7 @@ class _Scan:
         shown = zip(sample, range(MAX_KEYS_SHOWN), strict=False)
         keys = (field, *(key[:50] for key, _ in shown if type(key) is str))
         if keys not in self._hints:
-            known = self._names.model_dump().values()
-            self._hints[keys] = suggestion(field, (key for key in keys if key not in known))
+            self._hints[keys] = suggestion(field, (key for key in keys if key not in self._names))
         return Fault(codes.FIELD_MISSING, f"this required field is missing.{self._hints[keys]}")
 
     def _note(self, field: str | None, fault: Fault) -> None:

@@ -147,10 +147,10 @@ def _causes(data: Merged) -> dict[str, str]:
 
 
 def _cause(data: Merged) -> str | None:
-    first, *others = [*_causes(data).values()] or [None]
-    if first and others:
-        return f"{len(others) + 1:,} files cannot be read, and the first is this: {first}"
-    return first
+    causes = list(_causes(data).values())
+    if len(causes) > 1:
+        return f"{len(causes):,} files cannot be read, and the first is this: {causes[0]}"
+    return causes[0] if causes else None
 
 
 def _not_checked(data: Merged, limits: Limits) -> Iterator[NotChecked]:

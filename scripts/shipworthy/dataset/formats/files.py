@@ -6,6 +6,7 @@ from pathlib import Path
 from shipworthy.core.files import is_lfs_pointer
 from shipworthy.dataset.formats import archive, legacy
 from shipworthy.dataset.formats.batch import Batch
+from shipworthy.dataset.formats.reader import RECORD_MAGIC
 from shipworthy.dataset.formats.tensors import Unreadable
 
 
@@ -17,7 +18,7 @@ def read_batches(path: Path, fields: Collection[str] | None = None) -> Iterator[
         raise Unreadable("does not exist, or is not a regular file.")
     with path.open("rb") as file:
         opening = file.read(legacy.OPENING_BYTES)
-        if opening.startswith(archive.MAGIC):
+        if opening.startswith(RECORD_MAGIC):
             yield archive.read_archive(file)
         elif legacy.opens_a_save(opening):
             yield from legacy.read_saves(file)

@@ -16,6 +16,7 @@ from shipworthy.dataset.formats.tensors import Irregular, Unreadable, from_numpy
 BATCH_VALUES = 2**20
 MAX_ROW_VALUES = 2**27
 MAX_BATCH_ROWS = 1024
+MAX_NAMES_KEPT = 50
 
 
 def read_rows(file: BinaryIO, columns: Collection[str] | None) -> Iterator[Batch]:
@@ -27,11 +28,13 @@ def read_rows(file: BinaryIO, columns: Collection[str] | None) -> Iterator[Batch
         names = [name for name in table.schema_arrow.names if columns is None or name in columns]
         if len(set(names)) < len(names):
             raise Unreadable("has two columns of one name.")
+        # Named, so that a missing field can be told its nearest spelling.
+        unread: dict[str, Any] = dict.fromkeys(table.schema_arrow.names[:MAX_NAMES_KEPT])
         done = 0
         for group in range(table.num_row_groups):
             size = _batch_rows(table.metadata.row_group(group))
             for rows in table.iter_batches(size, [group], names, use_threads=False):
-                samples: list[dict[str, Any]] = [{} for _ in range(rows.num_rows)]
+                samples = [dict(unread) for _ in range(rows.num_rows)]
                 for name in names:
                     for sample, cell in zip(samples, _cells(rows.column(name)), strict=True):
                         sample[name] = cell
@@ -60,8 +63,9 @@ def _is_list(array: pa.Array) -> bool:
 def _cells(column: pa.Array) -> list[Any]:
     cell_shape = None
     if isinstance(column, pa.ExtensionArray):
-        if isinstance(column, pa.FixedShapeTensorArray) and not column.type.permutation:
-            cell_shape = tuple(column.type.shape)
+        if isinstance(column, pa.FixedShapeTensorArray):
+            order = column.type.permutation or []
+            cell_shape = tuple(column.type.shape) if order == sorted(order) else None
         column = column.storage
     # For each depth of list: where each list's items begin, counted within the next depth.
     levels: list[NDArray[np.int64]] = []

@@ -2,6 +2,7 @@
 
 import math
 import os
+import struct
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -19,6 +20,13 @@ FREE_WORK = 2**30
 WORK_PER_BYTE = 1000
 WORK_PER_READ = 4096
 
+RECORD_MAGIC = b"PK\3\4"
+# torch aligns each record's data. Reading from an aligned place keeps it so in memory.
+ALIGNMENT = 64
+HEADER_GUESS = 384
+WINDOW_BYTES = 2**18
+_HEADER = struct.Struct("<4s22xHH")
+
 TRUNCATED = "is truncated: copy or download it again."
 
 Block = bytes | memoryview
@@ -31,6 +39,7 @@ class Reader:
         self._descriptor = -1 if descriptor is None else descriptor
         self.size = 0 if descriptor is None else os.fstat(descriptor).st_size
         self._work_left = math.inf if descriptor is None else FREE_WORK + WORK_PER_BYTE * self.size
+        self._window, self._window_start, self._small_finds = memoryview(b""), 0, 0
 
     def spend(self, work: int) -> None:
         self._work_left -= work
@@ -56,17 +65,34 @@ class Reader:
         if storage.data is not None:
             return storage.data[start : start + size]
         if storage.start < 0:
-            header = self.at(storage.header, 30)
-            if header[:4] != b"PK\3\4":
-                raise Unreadable(f"is damaged: there is no zip record at byte {storage.header}.")
-            name_and_extra = header[26] + header[28] + 256 * (header[27] + header[29])
-            storage.start = storage.header + 30 + name_and_extra
+            self._find(storage, 0)
         data = self.at(storage.start + start, size)
         if storage.saved_crc is not None and start <= storage.summed < start + size:
             new = data if start == storage.summed else memoryview(data)[storage.summed - start :]
             storage.crc = crc32(new, storage.crc)
             storage.summed = start + size
         return data
+
+    def _find(self, storage: Storage, wanted: int) -> int:
+        """Bring a zip record's header and first bytes into the window, and say where those are."""
+        begin = storage.header - self._window_start
+        if not 0 <= begin <= len(self._window) - wanted - HEADER_GUESS:
+            # Reading ahead pays where small records follow one another, and is waste elsewhere.
+            in_a_row = self._small_finds > 3 and 0 <= begin < len(self._window) + WINDOW_BYTES
+            begin = storage.header % ALIGNMENT
+            self._window_start = storage.header - begin
+            size = max(begin + HEADER_GUESS + wanted, WINDOW_BYTES if in_a_row else 0)
+            self._window = memoryview(os.pread(self._descriptor, size, self._window_start))
+        self._small_finds = self._small_finds + 1 if storage.size < WINDOW_BYTES // 4 else 0
+        try:
+            magic, name, extra = _HEADER.unpack_from(self._window, begin)
+        except struct.error:
+            magic = None
+        if magic != RECORD_MAGIC:
+            raise Unreadable(f"is damaged: there is no zip record at byte {storage.header}.")
+        begin += 30 + name + extra
+        storage.start = self._window_start + begin
+        return begin
 
     def intact(self, storage: Storage) -> bool:
         """Whether the CRC holds, if there is one. Only what no tensor has covered is read."""
@@ -77,9 +103,19 @@ class Reader:
         return storage.crc == storage.saved_crc
 
     def blocks(self, tensor: Tensor) -> Iterable[Block]:
-        """The viewed elements in row-major order. Blocks hold whole rows, where a row fits one."""
+        """The viewed elements in row-major order. Blocks hold whole rows, where a row fits one.
+
+        A tuple, which is what small tensors give, has at most one block.
+        """
         storage, dtype, offset, geometry = tensor
         size = geometry.elements * dtype.size
+        if storage.start < 0 < size == storage.size <= BLOCK_BYTES and geometry.contiguous:
+            # The usual case: a small zip record of its own, not yet read.
+            begin = self._find(storage, size)
+            block = self._window[begin : begin + size]
+            if len(block) == size:
+                storage.crc, storage.summed = crc32(block), size
+                return (block,)
         self.spend(size)
         if not size:
             return ()
@@ -92,12 +128,14 @@ class Reader:
         step = BLOCK_BYTES // row * row or BLOCK_BYTES
         return (self.read(storage, start + at, min(step, size - at)) for at in range(0, size, step))
 
-    def integers(self, tensor: Tensor) -> NDArray[np.int64]:
-        """All of an integer tensor, flat."""
-        values = np.frombuffer(b"".join(self.blocks(tensor)), tensor.dtype.name)
-        if tensor.dtype.name == "uint64":
-            values = np.minimum(values, 2**63 - 1)
-        return values.astype(np.int64, copy=False)
+    def integers(self, tensor: Tensor) -> bytes:
+        """All of an integer tensor, as int64."""
+        name, data = tensor.dtype.name, b"".join(self.blocks(tensor))
+        if name == "int64":
+            return data
+        values = np.frombuffer(data, name)
+        bounded = np.minimum(values, 2**63 - 1) if name == "uint64" else values
+        return bounded.astype(np.int64).tobytes()
 
     def _strided(self, tensor: Tensor) -> Iterator[Block]:
         shape, _, elements, _, _ = tensor.geometry

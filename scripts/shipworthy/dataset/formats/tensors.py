@@ -56,13 +56,16 @@ class Storage:
     __slots__ = ("crc", "data", "dtype", "header", "saved_crc", "size", "start", "summed")
     __setstate__ = refuse_state
 
-    def __init__(self, dtype: DType, size: int, data: memoryview | None = None) -> None:
+    def __init__(
+        self, dtype: DType, size: int, header: int = -1, saved_crc: int | None = None
+    ) -> None:
         self.dtype = dtype
         self.size = size
-        self.data = data
         # In a zip, `start` is known once the record's header has been read.
-        self.header = self.start = -1
-        self.saved_crc: int | None = None
+        self.header = header
+        self.start = -1
+        self.data: memoryview | None = None
+        self.saved_crc = saved_crc
         # `crc` covers the first `summed` bytes.
         self.crc = self.summed = 0
 
@@ -118,7 +121,9 @@ def geometry_of(shape: tuple[int, ...], stride: tuple[int, ...] | None = None) -
 def in_memory(data: memoryview, dtype: DType, geometry: Geometry) -> Tensor:
     if len(data) != geometry.span * dtype.size:
         raise ValueError("an array's bytes do not match its shape")
-    return Tensor(Storage(dtype, len(data), data), dtype, 0, geometry)
+    storage = Storage(dtype, len(data))
+    storage.start, storage.data = 0, data
+    return Tensor(storage, dtype, 0, geometry)
 
 
 def from_numpy(array: NDArray[Any]) -> Tensor:

@@ -204,13 +204,14 @@ class _Unpickler(pickle.Unpickler):
 
     def persistent_load(self, identity: Any) -> Storage:
         # The legacy format adds a sixth item, which is None since torch 0.4.
-        tag, dtype, key, device, count = identity[:5] if identity[5:] == (None,) else identity
+        tag, dtype, key, device, count = identity[:5]
         if not (
             tag == "storage"
             and type(dtype) is DType
             and type(key) is type(device) is str
             and type(count) is int
             and count >= 0
+            and (len(identity) == 5 or identity[5:] == (None,))
         ):
             raise ValueError("a storage is not described as torch.save would")
         storage = self.storages.get(key)
@@ -245,6 +246,6 @@ def _tensor_maker(*, typed: bool) -> Callable[..., Tensor]:
             raise ValueError("a tensor is not described as torch.save would")
         if geometry.span and (offset + geometry.span) * dtype.size > storage.size:
             raise ValueError("a tensor reaches outside its storage")
-        return Tensor(storage, dtype, offset, geometry)
+        return tuple.__new__(Tensor, (storage, dtype, offset, geometry))
 
     return make

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
-from shipworthy.dataset.formats.reader import Block, Reader
+from shipworthy.dataset.formats.reader import ALIGNMENT, Block, Reader
 from shipworthy.dataset.formats.tensors import (
     DType,
     Irregular,
@@ -22,7 +22,6 @@ from shipworthy.dataset.formats.tensors import (
 )
 
 MAX_DEPTH = 100
-ALIGNMENT = 64
 WORK_PER_VALUE = 1000
 MAX_MEMO = 256
 # Values of Parquet columns that `weights_only` would refuse.
