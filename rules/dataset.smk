@@ -16,7 +16,7 @@ rule validate_dataset:
         "../envs/dataset.yaml"
     threads: 1
     resources:
-        mem_mb=steps.memory(1000, 0.5),
+        mem_mb=steps.memory(1000, 0.05),
         runtime=steps.minutes(10, 1),
     params:
         python=steps.python,
@@ -39,8 +39,8 @@ rule judge_dataset:
         "../envs/dataset.yaml"
     threads: 1
     resources:
-        mem_mb=steps.memory(2000),
-        runtime=steps.minutes(60),
+        mem_mb=steps.memory(2000, 0.05),
+        runtime=steps.minutes(10, 2),
     params:
         python=steps.python,
         step=steps.step,

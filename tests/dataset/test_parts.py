@@ -17,7 +17,15 @@ def listed(path):
 
 
 def test_a_folder_gives_its_data_files_in_natural_order():
-    touch("d/s10.pt", "d/s2.PT", "d/x/s.parquet", "d/README.md", "d/._s2.pt", "d/.cache/a.pt")
+    touch(
+        "d/s10.pt",
+        "d/s2.PT",
+        "d/x/s.parquet",
+        "d/README.md",
+        "d/_SUCCESS",
+        "d/._s2.pt",
+        "d/.cache/a.pt",
+    )
     assert listed("d") == [("d/s2.PT", ""), ("d/s10.pt", ""), ("d/x/s.parquet", "")]
     assert listed("d/*") == listed("d/") == listed(Path("d").absolute()) == listed("d")
     Path("d/x/loop").symlink_to("..")

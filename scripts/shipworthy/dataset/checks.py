@@ -94,7 +94,7 @@ def speaking_rate(data: Merged, limits: Limits) -> Iterator[Problem]:
 
 def effective_codes(data: Merged, limits: Limits) -> list[float] | None:
     """The perplexity of each place's codes, or None with too few frames to tell."""
-    counts = data.code_counts()
+    counts = data.code_counts
     expected = limits.min_codebook_use * data.layout.codebook_size
     if counts[0].sum() < max(FRAMES_PER_EXPECTED_CODE * expected, MIN_FRAMES_FOR_CODEBOOK):
         return None

@@ -1,16 +1,16 @@
 """Check a dataset in this process: the steps' own code, without hashing or records."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.findings import Check, Finding
 from shipworthy.dataset.measures import Measures
 from shipworthy.dataset.merged import Merged
-from shipworthy.dataset.parts import find_parts
+from shipworthy.dataset.parts import Part, find_parts
 from shipworthy.dataset.scan import scan_file
-from shipworthy.dataset.settings import DatasetSettings
+from shipworthy.dataset.settings import DatasetSettings, Layout
 from shipworthy.dataset.verdict import give_verdict
 
 
@@ -30,27 +30,33 @@ def check_dataset(
     if settings.write_clean:
         raise ValueError("check_dataset writes nothing: run the steps of `plan` for write_clean.")
     parts = find_parts(settings)
-    sizes = {p.path: os.path.getsize(p.path) if os.path.isfile(p.path) else 0 for p in parts}
-    total, done, checked = sum(sizes.values()), 0, 0
-    measures: dict[str, Measures] = {}
-
-    def advance(share: float) -> None:
-        if progress:
-            progress(done + int(share * sizes[path]), total)
-
-    for path, size in sizes.items():
-        # Past `max_samples`, a file is opened only to count its samples.
-        enough = settings.max_samples is not None and checked >= settings.max_samples
-        layout = settings.model_copy(update={"max_samples": 1}) if enough else settings
-        try:
-            measures[path] = scan_file(Path(path), layout, advance)
-        except (CannotCheck, MemoryError) as error:
-            measures[path] = Measures.unreadable(cause_of(error))
-        advance(1)
-        done += size
-        checked += len(measures[path].rows)
-    verdict = give_verdict(f"dataset/{name}", Merged(parts, measures, settings), settings)
+    data = Merged(parts, _measure(parts, settings, progress), settings)
+    verdict = give_verdict(f"dataset/{name}", data, settings)
     if on_problem:
         for problem in verdict.problems:
             on_problem(problem.finding())
     return verdict.check
+
+
+def _measure(
+    parts: list[Part], layout: Layout, progress: Callable[[int, int], None] | None
+) -> Iterator[Measures]:
+    sizes = [os.path.getsize(part.path) if os.path.isfile(part.path) else 0 for part in parts]
+    total, done, checked = sum(sizes), 0, 0
+
+    def advance(share: float) -> None:
+        if progress:
+            progress(done + int(share * size), total)
+
+    for part, size in zip(parts, sizes, strict=True):
+        if layout.max_samples and checked >= layout.max_samples:
+            # From here on, a file is opened only to count its samples.
+            layout = layout.model_copy(update={"max_samples": 1})
+        try:
+            measured = scan_file(Path(part.path), layout, advance)
+        except CannotCheck as error:
+            measured = Measures.unreadable(cause_of(error))
+        advance(1)
+        done += size
+        checked += len(measured.rows)
+        yield measured

@@ -33,12 +33,12 @@ SCHEMA = pa.schema(
 
 def run(job: Job) -> Result:
     settings = job.settings(Judging)
-    measures = {part.path: _measures(job, part.path) for part in settings.parts}
+    measures = (_measures(job, part.path) for part in settings.parts)
     data = Merged(settings.parts, measures, settings.layout)
     verdict = give_verdict(job.check_id, data, settings.limits)
     if settings.shard_mb:
         try:
-            _confirm_unchanged(job, measures)
+            _confirm_unchanged(job)
             write_clean(data, verdict.valid, job.folder / CLEAN, settings.shard_mb * 2**20)
         except CannotCheck as error:
             remove(job.folder / CLEAN)
@@ -63,11 +63,11 @@ def _measures(job: Job, path: str) -> Measures:
     return Measures.load(job.folder_of(need) / MEASURES)
 
 
-def _confirm_unchanged(job: Job, measures: dict[str, Measures]) -> None:
+def _confirm_unchanged(job: Job) -> None:
     """Samples are copied by number, so the files must still be those that were measured."""
-    for path in (path for path, measured in measures.items() if len(measured.rows)):
-        job.read(path)
-        if job.record_of(folder_of_file(job.step.folder, path)).inputs[path] != job.inputs[path]:
+    for path in (source.name for source in job.step.sources):
+        record = job.record_of(folder_of_file(job.step.folder, path))
+        if not record.cause and record.inputs[path] != job.inputs[path]:
             raise CannotCheck(f"{path} changed after it was checked, so no shards were written.")
 
 

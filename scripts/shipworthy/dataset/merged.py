@@ -1,33 +1,47 @@
 """The measures of all a dataset's files as one table, in which samples count straight through."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from shipworthy.dataset.measures import Measures
+from shipworthy.dataset.formats.batch import Format
+from shipworthy.dataset.measures import Measures, Problem
 from shipworthy.dataset.parts import Part
 from shipworthy.dataset.settings import Layout
 
 NO_SPLIT = -1
 
 
+class File(NamedTuple):
+    problems: list[Problem]
+    format: Format | None
+    cause: str | None
+
+
 class Merged:
     """`rows` holds the checked samples: with `max_samples`, the first so many of the whole set."""
 
-    def __init__(self, parts: Sequence[Part], measures: Mapping[str, Measures], layout: Layout):
+    def __init__(self, parts: Sequence[Part], measures: Iterable[Measures], layout: Layout) -> None:
+        """Takes the parts' measures one at a time, and keeps no more of each than it must."""
         self.parts = parts
         self.layout = layout
         self.names = layout.fields
-        self.measures = [measures[part.path] for part in parts]
-        self.samples = sum(measured.samples for measured in self.measures)
-        ends = np.cumsum([len(measured.rows) for measured in self.measures])
-        self.bounds = np.minimum([0, *ends], layout.max_samples or ends[-1])
+        self.files: list[File] = []
+        self.code_counts = np.zeros((layout.frame_size, layout.codebook_size), np.int64)
+        self.samples = 0
+        tables, left = [], layout.max_samples
+        for measured in measures:
+            tables.append(measured.rows[:left])
+            self.files.append(File(measured.problems, measured.format, measured.cause))
+            self.samples += measured.samples
+            if len(tables[-1]):
+                self.code_counts += measured.code_counts
+            left = None if left is None else left - len(tables[-1])
+        self.rows = np.concatenate(tables)
+        self.checked = np.array([len(table) for table in tables])
+        self.bounds = np.concatenate([[0], np.cumsum(self.checked)])
         """Where each file's rows begin, and where the last one's end."""
-        self.checked = np.diff(self.bounds)
-        self.rows = np.concatenate(
-            [m.rows[:count] for m, count in zip(self.measures, self.checked, strict=True)]
-        )
         self.file_of = np.repeat(np.arange(len(parts)), self.checked)
         self.splits = list(dict.fromkeys(part.split for part in parts if part.split))
         numbers = [self.splits.index(part.split) if part.split else NO_SPLIT for part in parts]
@@ -43,10 +57,3 @@ class Merged:
     def name(self, row: int) -> str:
         part, sample = self.place(row)
         return f"sample {sample} of {part.path}"
-
-    def code_counts(self) -> NDArray[np.int64]:
-        counts = np.zeros((self.layout.frame_size, self.layout.codebook_size), np.int64)
-        for measured, checked in zip(self.measures, self.checked, strict=True):
-            if checked:
-                counts += measured.code_counts
-        return counts

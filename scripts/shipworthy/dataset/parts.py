@@ -57,12 +57,13 @@ def _files(pattern: str) -> list[str]:
     """Where nothing matches, the pattern itself, so that reading it reports the cause."""
     literal = os.path.lexists(pattern) or not glob.has_magic(pattern)
     own_results = os.path.abspath(RESULTS / "datasets") + os.sep
-    found: list[str] = []
-    for match in [pattern] if literal else glob.glob(pattern, recursive=True):
-        if os.path.isdir(match):
-            found += _walk(match, frozenset())
-        elif literal or _is_data(match) or pattern.endswith(Path(match).suffix or "*"):
-            found.append(match)
+    matches = [pattern] if literal else glob.glob(pattern, recursive=True)
+    folders = {match for match in matches if os.path.isdir(match)}
+    files = [match for match in matches if match not in folders]
+    found = [file for folder in folders for file in _walk(folder, frozenset())]
+    found += filter(_is_data, files)
+    # `data/*` means the data files, where there are any; `*.bin` and a plain name mean just that.
+    found = found or files
     if not (os.path.abspath(pattern) + os.sep).startswith(own_results):
         found = [file for file in found if not os.path.abspath(file).startswith(own_results)]
     return [_shortest(file) for file in found or [pattern]]

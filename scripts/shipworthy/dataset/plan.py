@@ -63,6 +63,7 @@ def plan(name: str, settings: DatasetSettings) -> list[Step]:
             "limits": settings.model_dump(include=set(Limits.model_fields)),
             "shard_mb": settings.shard_mb if settings.write_clean else None,
         },
+        sources=tuple(Source(name=path) for path in paths if settings.write_clean),
         needs=tuple(step.folder for step in measuring),
         deliverables=(PROBLEMS,) if reads_clean else (PROBLEMS, CLEAN),
         check=f"dataset/{name}",

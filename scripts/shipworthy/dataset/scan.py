@@ -59,6 +59,8 @@ def scan_file(
             raise CannotCheck(cause) from error
     except OSError as error:
         raise CannotCheck(f"{path} cannot be read: {error.strerror}.") from error
+    except MemoryError as error:
+        raise CannotCheck(f"{path} lists more samples than fit in memory: split it.") from error
     return scan.finish(cause)
 
 

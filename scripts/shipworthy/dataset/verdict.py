@@ -97,7 +97,7 @@ def give_verdict(check_id: str, data: Merged, limits: Limits, cause: str | None 
 
 def _problems(data: Merged, limits: Limits) -> Iterator[tuple[int | None, Problem]]:
     """Each with the number of its file, if it has one, and with its sample as a row of `data`."""
-    for file, measured in enumerate(data.measures):
+    for file, measured in enumerate(data.files):
         first, checked = int(data.bounds[file]), int(data.checked[file])
         for problem in measured.problems:
             if problem.sample is None:
@@ -142,7 +142,7 @@ def _findings(problems: list[Located]) -> Iterator[Finding]:
 
 
 def _causes(data: Merged) -> dict[str, str]:
-    pairs = zip(data.parts, data.measures, strict=True)
+    pairs = zip(data.parts, data.files, strict=True)
     return {part.path: measured.cause for part, measured in pairs if measured.cause}
 
 
@@ -167,7 +167,7 @@ def _not_checked(data: Merged, limits: Limits) -> Iterator[NotChecked]:
             what=f"the last {data.samples - len(rows):,} of {data.samples:,} samples",
             why=f"max_samples is {len(rows)}.",
         )
-    for measured in data.measures:
+    for measured in data.files:
         if why := _WITHOUT_CHECKSUMS.get(measured.format or ""):
             yield NotChecked(what="flipped bits", why=why)
     if limits.text_vocabulary_size is None and (rows["text_tokens"] > 0).any():
