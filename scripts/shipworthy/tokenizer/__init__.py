@@ -1,8 +1,14 @@
 """Verify an exported tokenizer against the one used in training."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-__all__ = ["export_sentencepiece"]
+from shipworthy.tokenizer.direct import check_tokenizer
+from shipworthy.tokenizer.settings import TokenizerSettings
+
+if TYPE_CHECKING:
+    from shipworthy.tokenizer.exporter import export_sentencepiece
+
+__all__ = ["TokenizerSettings", "check_tokenizer", "export_sentencepiece"]
 
 
 def __getattr__(name: str) -> Any:

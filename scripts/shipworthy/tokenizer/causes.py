@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from shipworthy.core.findings import Code
 from shipworthy.tokenizer import codes
-from shipworthy.tokenizer.compare import Difference, View, compare
-from shipworthy.tokenizer.loaders import AutoLoader, Ids, Loader, Raised, attempt
+from shipworthy.tokenizer.compare import SKIPPED, Difference, View, compare
+from shipworthy.tokenizer.loaders import AutoLoader, FileLoader, Ids, Loader, Raised, attempt
 from shipworthy.tokenizer.reference import BYTE_PIECE, SPACE, Reference
 
 FLOAT32_EPSILON = 2.0**-23
@@ -24,13 +24,16 @@ class Causes:
         self._bytes_of = cache(reference.bytes_of)
         self._normalized_alike = cache(self._normalizes_alike)
 
-    def of(self, difference: Difference) -> Code:
+    def of(self, difference: Difference, bare_ids_agree: bool = False) -> Code:
+        if self._is_inherited(difference):
+            return codes.LOADERS_DISAGREE
         if isinstance(difference.found, Raised):
             return codes.TOKENIZER_RAISES
         if isinstance(difference.found, str):
             return self._of_decoding(difference, str(difference.expected), difference.found)
         if difference.view.framed:
-            bare = compare(self._reference, View(difference.view.loader, "ids"), [difference.text])
+            view = View(difference.view.loader, "ids")
+            bare = [] if bare_ids_agree else compare(self._reference, view, [difference.text])
             return self.of(bare[0]) if bare else codes.BOS_EOS
         loader, text = difference.view.loader, difference.text
         ours, theirs = difference.ids, difference.found
@@ -38,12 +41,26 @@ class Causes:
             return codes.UNIGRAM_TIE
         pieces = self._reference.pieces or loader.pieces
         if list(map(pieces.get, ours)) == list(map(loader.pieces.get, theirs)):
-            return codes.PIECE_MISMATCH
+            moved = {id for id, other in zip(ours, theirs, strict=True) if id != other}
+            return (
+                codes.SPECIAL_TOKEN_ID
+                if moved <= self._reference.special_ids
+                else codes.PIECE_MISMATCH
+            )
         return (
             self._of_tokens(loader, text, ours, theirs)
             or self._of_normalizing(loader, text)
             or self._of_model(loader, text, ours, theirs)
         )
+
+    def _is_inherited(self, difference: Difference) -> bool:
+        """Whether the export's tokenizer.json does just what the reference's own does."""
+        view, own = difference.view, self._reference.folder and self._reference.folder.file
+        if own is None or not isinstance(view.loader, FileLoader):
+            return False
+        if view.aspect == "ids":
+            return own.encode([difference.text], view.framed)[0] == difference.found
+        return own.decode([difference.ids], view.aspect == SKIPPED)[0] == difference.found
 
     def _is_tie(self, ours: Ids, theirs: Ids) -> bool:
         """Whether each stretch that is cut differently has the same text and the same score."""
@@ -83,15 +100,28 @@ class Causes:
         suspects = {id for id in theirs if id in loader.added or id in self._bytes}
         suspects |= reference.special_ids.intersection(theirs)
         if suspects:
-            extra = Counter(theirs) - Counter(ours)
-            spelled = f"{text} {self._normalized(loader, text) or ''}"
+            extra: Counter[int | None] = Counter(theirs)
+            extra -= Counter(ours)
+            # One unknown id may stand for a whole name, where training had one for its bracket.
+            extra[self._unknown] += 1
+            spelled = f"{''.join(parts[::2])} {self._normalized(loader, ' '.join(parts[::2]))}"
+            if reference.contract.encoding == "raw":
+                spelled += text
             if any(id in extra and loader.pieces.get(id, "\0\0") in spelled for id in suspects):
                 return codes.TEXT_BECOMES_TOKEN
-        if len(parts) == 1:
-            return None
-        stretches = compare(reference, View(loader, "ids"), parts[::2])
-        causes = (code for code in map(self.of, stretches) if code is not codes.UNIGRAM_TIE)
-        return next(causes, codes.SPECIAL_TOKEN_SPACING)
+        if len(parts) > 1:
+            return self._of_stretches(loader, parts[::2]) or codes.SPECIAL_TOKEN_SPACING
+        own = reference.folder.auto.added if reference.folder else {}
+        for id in sorted((suspects & loader.added.keys()) - own.keys()):
+            if (name := loader.added[id].content) in text:
+                return self._of_stretches(loader, text.split(name)) or codes.TEXT_BECOMES_TOKEN
+        return None
+
+    def _of_stretches(self, loader: Loader, stretches: list[str]) -> Code | None:
+        """A fault that the text between the tokens has by itself."""
+        texts = [text for text in dict.fromkeys(stretches) if text]
+        causes = map(self.of, compare(self._reference, View(loader, "ids"), texts))
+        return next((code for code in causes if code.severity == "error"), None)
 
     def _normalized(self, loader: Loader, text: str) -> str | None:
         normalized = attempt(loader.normalize, text)
@@ -109,6 +139,10 @@ class Causes:
         return codes.NORMALIZATION
 
     def _of_model(self, loader: Loader, text: str, ours: Ids, theirs: Ids) -> Code:
+        for as_bytes, as_unknown in ((ours, theirs), (theirs, ours)):
+            gave_up = self._unknown in as_unknown and self._unknown not in as_bytes
+            if gave_up and not self._bytes.isdisjoint(as_bytes):
+                return codes.BYTE_FALLBACK
         # Both sides are spelled without their unknown ids, or the special ones that stand for them.
         unknown = self._reference.special_ids | {self._unknown}
         expected = self._spell(
@@ -124,7 +158,11 @@ class Causes:
             only_prefix = f" {expected}" == found or expected == f" {found}"
             bare = only_prefix and _squeeze(text) == text
             return codes.PREFIX_SPACE if bare and _squeeze(found) else codes.WHITESPACE
-        return codes.UNKNOWN_CHARACTER if lost[0] != lost[1] else codes.SEGMENTATION
+        if lost[0] == lost[1]:
+            return codes.SEGMENTATION
+        # Whitespace that is unknown to training vanishes where the export splits at it.
+        dropped = len(lost[1]) < len(lost[0]) and _squeeze(text) != text.replace(" ", "")
+        return codes.WHITESPACE if dropped else codes.UNKNOWN_CHARACTER
 
     def _spell(self, ids: Iterable[int], pieces: Mapping[int, str]) -> str:
         data = b"".join(self._bytes_of(pieces.get(id, "")) for id in ids)

@@ -18,7 +18,7 @@ from shipworthy.tokenizer.reference import Conversation, Reference, Written
 
 CONTENTS = (
     *("a", "", " ", " a", "a ", "\n", "\na", "a\n", "a\n\nB", "a  b", "\ta\r\n"),
-    *("<b>&\"'{{ a }}\\n", "<think>a</think>b", "word " * 1200),
+    *("<b>&\"'{{ a }}\\n", "<think>a</think>b", "word " * 300),
     *SAMPLES[2:],
 )
 
@@ -38,31 +38,37 @@ class _Fault:
     found: Ids | str | Raised
 
 
-def conversations(samples: Sequence[str] = ()) -> list[Conversation]:
+def conversations(samples: Sequence[str], exhaustive: bool) -> list[Conversation]:
     """Each awkward content in each place of a conversation, the shortest conversations first."""
     shapes = [("user", "assistant", "user", "assistant", "user")[:turns] for turns in range(1, 6)]
     shapes += [("system", "user"), ("system", "user", "assistant", "user")]
     shapes += [("user", "user"), ("assistant",), ("user", "assistant", "tool")]
     made = [Conversation((("user", "a"),), prompt=True, tools=True)]
     for roles, content in product(shapes, [*CONTENTS, *samples[:20]]):
-        for place in range(len(roles)) if len(content) < 100 else [0]:
+        if not exhaustive and roles not in shapes[:2] and content != "a":
+            continue
+        everywhere = exhaustive and len(content) < 100
+        for place in range(len(roles)) if everywhere else [len(roles) - 1]:
             turns = tuple(
                 (r, content if at == place else "abcde"[at]) for at, r in enumerate(roles)
             )
-            made += [Conversation(turns, prompt) for prompt in (True, False)]
+            prompts = (True, False) if exhaustive or content == "a" else (roles[-1] == "user",)
+            made += [Conversation(turns, prompt) for prompt in prompts]
     made.append(Conversation((("user", "a"), ("assistant", "b")) * 40, prompt=False))
     distinct = dict.fromkeys(made)
     return sorted(distinct, key=lambda c: (len(c.turns), sum(len(t) or 2 for _, t in c.turns)))
 
 
-def check_chat(reference: Reference, export: Folder, samples: Sequence[str] = ()) -> ChatResult:
+def check_chat(reference: Reference, export: Folder, tried: list[Conversation]) -> ChatResult:
+    if not reference.has_chat:
+        return ChatResult()
     result, tokenizer = ChatResult(), export.auto.tokenizer
     builds = hasattr(tokenizer, "build_chat_inputs")
     if not tokenizer.chat_template and (reference.folder or not builds):
         message = "Training had a chat format, but the export has no chat template."
         return ChatResult(findings=[codes.CHAT_TEMPLATE.finding(message)])
     causes = Causes(reference)
-    for conversation in conversations(samples):
+    for conversation in tried:
         if (written := reference.write(conversation)) is None:
             continue
         faults = [*_build_chat_inputs(export, conversation, written)] if builds else []
@@ -70,10 +76,10 @@ def check_chat(reference: Reference, export: Folder, samples: Sequence[str] = ()
             faults += _template(reference, export, causes, conversation, written)
         result.compared += 1
         # Roles that do not alternate are compared where the template takes them; many refuse.
-        if faults and not (
-            isinstance(faults[0].found, Raised) and _unusual(conversation, reference)
-        ):
-            _report(result, faults[0], conversation, reference, export)
+        if _unusual(conversation, reference):
+            faults = [fault for fault in faults if not isinstance(fault.found, Raised)]
+        for fault in {fault.code: fault for fault in reversed(faults)}.values():
+            _report(result, fault, conversation, reference, export)
     result.findings += _double_bos(export)
     own = reference.folder and reference.folder.auto.tokenizer.chat_template
     if own and own != tokenizer.chat_template and not result.counterexamples:
@@ -100,7 +106,7 @@ def _template(
         yield _Fault(codes.CHAT_TEMPLATE, "apply_chat_template", written.text or written.ids, text)
         return
     direct = attempt(lambda: _ids(conversation.apply_template(tokenizer, tokenize=True)))
-    paths = [(f"rendered, then {x.name}", x, x.encode([text])[0]) for x in export.loaders]
+    paths = ((f"rendered, then {x.name}", x, x.encode([text])[0]) for x in export.loaders)
     for path, loader, found in [("apply_chat_template", export.auto, direct), *paths]:
         if found == written.ids:
             continue
@@ -111,8 +117,10 @@ def _template(
         alone = compare(reference, View(loader, "ids"), [text])
         same = alone and (alone[0].ids, alone[0].found) == (written.ids, found)
         code = causes.of(alone[0]) if same else codes.CHAT_IDS
-        if code is not codes.UNIGRAM_TIE:
+        if code.severity == "error":
             yield _Fault(code, path, written.ids, found)
+            if found == direct and export.loaders_agree:
+                return
 
 
 def _build_chat_inputs(

@@ -156,6 +156,12 @@ TOKENIZER_RAISES = Code(
     "The export raises an exception on an input that training handles.",
     "Correct the setting that the exception names.",
 )
+LOADERS_DISAGREE = Code(
+    "loaders-disagree",
+    "warning",
+    "tokenizer.json and AutoTokenizer give different results, in the reference as in the export.",
+    "Serve the model with the loader that training used.",
+)
 MERGE_DROPOUT = Code(
     "merge-dropout",
     "error",

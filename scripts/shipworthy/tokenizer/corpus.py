@@ -8,6 +8,7 @@ from typing import Any
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.files import is_lfs_pointer
 from shipworthy.core.settings import suggestion
+from shipworthy.tokenizer.plan import CORPUS_SUFFIXES
 from shipworthy.tokenizer.settings import MAX_TEXT_LENGTH
 
 # JSON may spell one character with twelve, and a row has other fields.
@@ -16,13 +17,13 @@ MAX_LINE_LENGTH = 16 * MAX_TEXT_LENGTH
 
 def read_texts(path: Path, text_field: str) -> Iterator[str]:
     """Each row's text. Blank lines and null texts are no rows."""
-    readers = {".txt": _lines, ".jsonl": _records, ".ndjson": _records, ".parquet": _column}
+    readers = dict(zip(CORPUS_SUFFIXES, (_lines, _records, _column), strict=True))
     reader = readers.get(path.suffix.lower())
     if reader is None:
-        raise CannotCheck(f"The corpus file {path} must end in one of {', '.join(readers)}.")
+        raise CannotCheck(f"The corpus {path} must be, or hold, files of {', '.join(readers)}.")
     if is_lfs_pointer(path):
         raise CannotCheck(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`.")
-    for place, value in reader(path, text_field):
+    for place, value in _contents(reader(path, text_field)):
         if value is None:
             continue
         if not isinstance(value, str):
@@ -34,6 +35,13 @@ def read_texts(path: Path, text_field: str) -> Iterator[str]:
         except UnicodeEncodeError:
             raise CannotCheck(f"{path}, {place}: the text holds half a surrogate pair.") from None
         yield value
+
+
+def _contents(rows: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    """Each message of a conversation is a text of its own."""
+    for place, value in rows:
+        for item in value if isinstance(value, list) else [value]:
+            yield place, item.get("content", item) if isinstance(item, dict) else item
 
 
 def _lines(path: Path, text_field: str) -> Iterator[tuple[str, Any]]:

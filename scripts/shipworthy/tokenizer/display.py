@@ -18,6 +18,11 @@ def quote(text: str) -> str:
     return f'"{shown}"' + (f"… ({len(text):,} characters)" if len(text) > MAX_CHARACTERS else "")
 
 
+def visible(text: str) -> str:
+    """Text that is already quoted, with its invisible characters escaped."""
+    return "".join(character if character in '"\\' else _escape(character) for character in text)
+
+
 def _escape(character: str) -> str:
     if character in _SHORT:
         return _SHORT[character]

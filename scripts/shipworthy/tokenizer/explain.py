@@ -5,7 +5,7 @@ from dataclasses import replace
 from shipworthy.core.findings import MAX_EXAMPLES, Example, Finding
 from shipworthy.tokenizer.blame import blame
 from shipworthy.tokenizer.compare import Difference, compare
-from shipworthy.tokenizer.display import MAX_CHARACTERS, quote, show, window
+from shipworthy.tokenizer.display import MAX_CHARACTERS, quote, show, visible, window
 from shipworthy.tokenizer.loaders import Folder
 from shipworthy.tokenizer.measurement import Counterexample
 from shipworthy.tokenizer.reference import Reference
@@ -46,7 +46,7 @@ def _counterexample(
         exported=show(difference.found, view.loader.pieces, start),
         loaders=loaders,
         stage=blamed.stage,
-        setting=setting,
+        setting=setting and visible(setting),
     )
 
 

@@ -114,9 +114,9 @@ def _pipeline(reference: SentencePieceReference, added: list[str]) -> Tokenizer:
     elif trainer.model_type == TrainerSpec.UNIGRAM:
         scored = [(piece, reference.scores.get(id, 0.0)) for id, piece in enumerate(pieces)]
         model = models.Unigram(scored, unknown, trainer.byte_fallback)
-        # Unigram would match a byte or control piece that is spelled out in the text.
+        # Unigram would match a byte or control piece that the normalized text spells out.
         spelled = {piece for id, piece in enumerate(pieces) if id not in reference.scores}
-        if rest := sorted(spelled - {*symbols, *added}):
+        if rest := sorted(piece for piece in spelled - set(symbols) if len(piece) > 1):
             pattern = "|".join(f"{re.escape(piece[0])}(?={re.escape(piece[1:])})" for piece in rest)
             splits.append(pre_tokenizers.Split(Regex(pattern), "merged_with_previous"))
     else:
@@ -147,7 +147,6 @@ def _heads(reference: SentencePieceReference, pieces: Iterable[str]) -> str:
         False,
         b"",
     )
-    proto.ClearField("self_test_data")
     bare = SentencePieceProcessor.from_proto(proto.SerializeToString())
     patterns = []
     for piece in pieces:

@@ -77,6 +77,10 @@ class Loader(ABC):
     def specials(self) -> dict[str, int]:
         return {token.content: id for id, token in sorted(self.added.items()) if token.special}
 
+    def runs_like(self, other: "Loader | None") -> bool:
+        ours, theirs = self.pipeline, other and other.pipeline
+        return bool(ours and theirs and ours.digest == theirs.digest)
+
     def encode(self, texts: list[str], framed: bool = False) -> Sequence[Ids | Raised]:
         """`framed` is the consumer's default: with the tokens that go around a text."""
         return _each(lambda batch: self._encode(batch, framed), texts)
@@ -169,8 +173,7 @@ class Folder:
     @cached_property
     def rebuilt(self) -> bool:
         """Whether AutoTokenizer runs another pipeline than the one in tokenizer.json."""
-        ours, theirs = self.auto.pipeline, self.file and self.file.pipeline
-        return not (ours and theirs and ours.digest == theirs.digest)
+        return not self.auto.runs_like(self.file)
 
     @cached_property
     def loaders_agree(self) -> bool:

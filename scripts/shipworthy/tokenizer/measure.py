@@ -5,9 +5,8 @@ from dataclasses import asdict
 from typing import Any
 
 from shipworthy.core.findings import Finding, NotChecked, group
-from shipworthy.core.identity import identify_tokenizer
 from shipworthy.tokenizer import batching, model_files, vocabulary
-from shipworthy.tokenizer.chat import ChatResult, check_chat
+from shipworthy.tokenizer.chat import ChatResult, check_chat, conversations
 from shipworthy.tokenizer.explain import explain
 from shipworthy.tokenizer.loaders import Folder
 from shipworthy.tokenizer.measurement import FamilyCount, Measurement
@@ -28,16 +27,17 @@ def measure(
     seed: int = 0,
     exhaustive: bool = True,
 ) -> Measurement:
-    search, probes = Search(reference, export), Probes(reference, export, seed, exhaustive)
+    search = Search(reference, export, exhaustive)
+    probes = Probes(reference, export, seed, exhaustive)
 
     def count(family: Family) -> FamilyCount:
         return FamilyCount(name=family.name, **asdict(search.run(family)))
 
     # The user's own files come first, so that a broken one is refused at once.
-    own = [count(Family(CORPUS, corpus, bulk=True))] if corpus is not None else []
-    own += [count(Family("your samples", samples))] if samples else []
+    own = [count(Family(CORPUS, corpus, bulk=True, users=True))] if corpus is not None else []
+    own += [count(Family("your samples", samples, users=True))] if samples else []
     families = [*own, *map(count, probes.families())]
-    chat = check_chat(reference, export, samples) if reference.has_chat else ChatResult()
+    chat = check_chat(reference, export, conversations(samples, exhaustive))
     tables = list(_check_tables(reference, export, embedding_rows))
     groups = search.groups()
     explained = [explain(one, reference, export) for one in groups]
@@ -57,20 +57,21 @@ def measure(
             "tokenizer_class": type(export.auto.tokenizer).__name__,
             "loaders": [loader.name for loader in export.loaders],
         },
-        identity=identify_tokenizer(export.path),
     )
 
 
 def _check_tables(reference: Reference, export: Folder, rows: int | None) -> Iterator[Finding]:
-    # The same fault under both loaders is one fault.
-    for loader in [export.auto] if export.loaders_agree else export.loaders:
+    # tokenizer.json needs no look of its own if it is AutoTokenizer's, or the reference's.
+    own = reference.folder and reference.folder.file
+    judged = export.loaders_agree or (own and own.runs_like(export.file))
+    for loader in [export.auto] if judged else export.loaders:
         yield from vocabulary.check_size(reference, loader)
         yield from vocabulary.check_special_tokens(reference, loader)
         yield from vocabulary.check_pieces(reference, loader)
         yield from vocabulary.check_scores(reference, loader)
         yield from vocabulary.check_merges(reference, loader)
     yield from vocabulary.check_chat_tokens(reference)
-    yield from vocabulary.check_roles(reference, export.auto)
+    yield from vocabulary.check_roles(reference, export)
     yield from model_files.check_config_ids(reference, export)
     yield from model_files.check_rows(export, rows)
     yield from batching.check_stored_settings(reference, export)
@@ -113,7 +114,7 @@ def _metrics(
             "corpus_rows": corpus.texts,
             "corpus_rows_affected": corpus.differing,
             "corpus_share_affected": corpus.differing / corpus.texts if corpus.texts else None,
-            "corpus_rows_tied": corpus.tied,
+            "corpus_rows_warned": corpus.warned,
         }
     return metrics
 

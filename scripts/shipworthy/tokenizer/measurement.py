@@ -1,6 +1,5 @@
 """What a sweep found, before anything is judged or allowed."""
 
-from shipworthy.core.facts import TokenizerIdentity
 from shipworthy.core.findings import Finding, NotChecked
 from shipworthy.core.values import Fields, Model, Text
 
@@ -22,7 +21,8 @@ class FamilyCount(Model):
     name: str
     texts: int
     differing: int
-    tied: int
+    warned: int
+    """Texts whose only differences are warnings, such as ties."""
 
 
 class Measurement(Model):
@@ -36,7 +36,6 @@ class Measurement(Model):
     metrics: Fields
     not_checked: list[NotChecked]
     details: Fields
-    identity: TokenizerIdentity | None = None
 
     def faults(self) -> list[str]:
         """The codes of the findings that are errors."""

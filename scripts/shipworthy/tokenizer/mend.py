@@ -14,14 +14,15 @@ def run(job: Job) -> None:
         return
     # Imported late: most exports need no repair, and transformers takes seconds to load.
     from shipworthy.tokenizer.repair import write_repair
-    from shipworthy.tokenizer.subject import Subject
+    from shipworthy.tokenizer.subject import Subject, rare_collections
 
-    subject = Subject(job)
-    export = subject.open(subject.exported)
-    reference = subject.reference(export)
-    write_repair(reference, export, before.faults(), job.folder / MENDED)
-    del export  # A large vocabulary takes half a gigabyte.
-    after = subject.measure(reference, subject.open(job.folder / MENDED))
+    with rare_collections():
+        subject = Subject(job)
+        export = subject.open(subject.exported)
+        reference = subject.reference(export)
+        write_repair(reference, export, before.faults(), job.folder / MENDED)
+        del export  # A large vocabulary takes half a gigabyte.
+        after = subject.measure(reference, subject.open(job.folder / MENDED))
     write_atomically(job.folder / MEASUREMENT, after.model_dump_json(indent=1) + "\n")
 
 

@@ -1,6 +1,8 @@
 """The settings of a loaded `tokenizers` pipeline, which may not be those in its file."""
 
 import json
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -21,7 +23,7 @@ class Pipeline:
     model: dict[str, Any]
     """The model's settings, without its vocabulary and merges."""
     merges: list[Merge]
-    scores: list[float]
+    scores: Sequence[float]
     added_tokens: list[dict[str, Any]]
     padding: Part | None
     truncation: Part | None
@@ -31,14 +33,20 @@ class Pipeline:
     @classmethod
     def of(cls, backend: Tokenizer) -> Self:
         content = json.loads(backend.to_str())
-        digest = sha256_json([content[key] for key in (*STAGES, "model", "added_tokens")])
         model = content["model"]
         vocabulary, merges = model.pop("vocab"), model.pop("merges", [])
+        scores = array("f")
+        if model["type"] == "Unigram":
+            # As float32: the loaders' JSON parsers differ in the last bit of a double.
+            scores.extend(score for _, score in vocabulary)
+            vocabulary = [piece for piece, _ in vocabulary]
+        tables = [vocabulary, merges, scores.tobytes().hex()]
+        digest = sha256_json([*tables, *(content[k] for k in (*STAGES, "model", "added_tokens"))])
         return cls(
             stages={stage: _parts(content[stage], key) for stage, key in STAGES.items()},
             model=model,
             merges=[(left, right) for left, right in merges],
-            scores=[score for _, score in vocabulary] if model["type"] == "Unigram" else [],
+            scores=scores,
             added_tokens=content["added_tokens"],
             padding=content["padding"],
             truncation=content["truncation"],

@@ -3,6 +3,7 @@
 import glob
 from pathlib import Path
 
+from shipworthy.core.files import files_under
 from shipworthy.core.steps import Source, Step, example_step
 from shipworthy.tokenizer.settings import JudgeSettings, SweepSettings, TokenizerSettings
 
@@ -10,6 +11,7 @@ EXAMPLES = (example_step("tokenizer", domain="tokenizer", env="tokenizer"),)
 
 MEASUREMENT = "measurement.json"
 MENDED = "mended"
+CORPUS_SUFFIXES = (".txt", ".jsonl", ".parquet")
 
 
 def plan(name: str, settings: TokenizerSettings) -> list[Step]:
@@ -52,6 +54,9 @@ def plan(name: str, settings: TokenizerSettings) -> list[Step]:
 
 def _files(pattern: str) -> list[str]:
     """Expanded here, so that a file that is added changes the step."""
+    if Path(pattern).is_dir():
+        files = files_under(Path(pattern))
+        return [str(file) for file in files if file.suffix.lower() in CORPUS_SUFFIXES] or [pattern]
     if Path(pattern).exists():
         return [pattern]
     return sorted(glob.glob(pattern, recursive=True)) or [pattern]

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice, product
 from random import Random
+from typing import Literal
 
 from shipworthy.tokenizer.loaders import Folder
 from shipworthy.tokenizer.merges import competing_merges
@@ -42,6 +43,8 @@ class Family:
     """Large families leave out the comparisons that do not depend on a text's content."""
     glue: str | None = None
     """What joins the inputs that are packed into each text, if they are."""
+    users: bool = False
+    """Whether these are the user's own texts, for which no shortcut is taken."""
 
     def split(self, text: str) -> list[str]:
         if self.glue is None:
@@ -96,8 +99,9 @@ class Probes:
         yield packed("code points", self._code_points(), barrier if fuses else "", 128)
         sources = [source for source, _ in self.rules]
         targets = dict.fromkeys(target for _, target in self.rules if len(target) > 1)
+        yield packed("decomposed forms", self._decomposed(), barrier, 16)
+        yield packed("compatibility forms", self._compatible(), barrier, 64)
         yield packed("normalizer rules", [*sources, *targets], barrier, 64)
-        yield packed("decomposed forms", self._forms(), barrier, 64)
 
     def _step(self, thinning: int) -> int:
         return 1 if self._exhaustive else thinning
@@ -130,12 +134,12 @@ class Probes:
         reference = self._reference
         names = ["<s>", "</s>", "<unk>", "<pad>", "<mask>", "<|endoftext|>", "[UNK]", "<0x0a>"]
         names += ["▁", "▁▁", "Ġ", "Ċ", "##a", "</w>", "⁇", "\ufffd"]
-        names += [f"<0x{byte:02X}>" for byte in range(0, 256, self._step(13))]
+        names += [f"<0x{byte:02X}>" for byte in range(0, 256, self._step(65))]
         for name in list(reference.specials)[:256]:
             wide = "".join(chr(ord(c) + 0xFEE0) if "!" <= c <= "~" else c for c in name)
             names += [name.swapcase(), name[:-1], name[1:], f"{name[0]} {name[1:]}", wide]
         for name in names:
-            yield from (name, f"a{name}a", f"a {name} a", f"\n{name}\n")
+            yield from (name, f"a{name}a", f"a {name} a", f"\n{name}\n")[:: self._step(3)]
 
     def _patterns(self) -> Iterator[str]:
         """Whatever a stage of either tokenizer looks for, and the literal parts of that."""
@@ -152,23 +156,25 @@ class Probes:
             yield from map("".join, product(" \t\n\r\u00a0a", repeat=length))
         spaces = [chr(c) for c in range(0x3001) if chr(c).isspace()]
         for space in [*spaces, "\0", "\u200b", "\ufeff", "▁"]:
-            for shape in ("_", "__", "_a", "a_", "a_a", "a__a", "a _a", "a_ a"):
+            for shape in ("_", "__", "_a", "a_", "a_a", "a__a", "a _a", "a_ a")[:: self._step(4)]:
                 yield shape.replace("_", space)
 
     def _punctuation(self) -> Iterator[str]:
         for mark in [*string.punctuation, *CLITICS, "\U000f0000", "\U000f0000\U000f0001"]:
-            yield from (f"a {mark}", f"a {mark} a", f"a{mark}a", f"{mark} a", f"1{mark}1")
+            yield from (f"a {mark}", f"a {mark} a", f"a{mark}a", f"{mark} a", f"1{mark}1")[
+                :: self._step(3)
+            ]
 
     def _repeats(self) -> Iterator[str]:
-        for unit in [*string.printable, "ab", "a ", "\r\n", "…", "é", "中"][:: self._step(3)]:
+        for unit in [*string.printable, "ab", "a ", "\r\n", "…", "é", "中"][:: self._step(5)]:
             yield from (unit * count for count in (2, 3, 4, 5, 6, 7, 8, 9, 16, 33))
-        for unit, count in product(" \n\t-=.0", (*range(10, 66, self._step(11)), 129, 300)):
+        for unit, count in product(" \n\t-=.0", [*range(10, 66), 129, 300][:: self._step(28)]):
             yield f"a{unit * count}a"
         for length in range(2, 12):
-            yield from ("".join(self._random.choices(string.digits, k=length)) for _ in range(8))
+            yield from ("".join(self._random.choices(string.digits, k=length)) for _ in range(3))
 
     def _long_inputs(self) -> Iterator[str]:
-        for count in (600, 5_000, 40_000) if self._exhaustive else (600,):
+        for count in (600, 20_000) if self._exhaustive else (600,):
             yield "".join(self._random.choices(self._words, k=count))
             yield "a " * count + "a"
         yield "".join(self._random.choices(string.ascii_lowercase, k=5_000 // self._step(10)))
@@ -186,15 +192,20 @@ class Probes:
                 self.code_points += 1
                 yield chr(code)
 
-    def _forms(self) -> Iterator[str]:
-        """Each character that Unicode can spell in another way, in those ways."""
+    def _composed(self, form: Literal["NFD", "NFKD"]) -> Iterator[str]:
         # No later code point has a decomposition.
-        for code in range(0xA0, 0x30000, self._step(29)):
-            character = chr(code)
-            if unicodedata.is_normalized("NFKD", character):
-                continue
-            forms = [unicodedata.normalize(form, character) for form in ("NFD", "NFKD", "NFKC")]
-            marks_reversed = forms[0][0] + forms[0][:0:-1]
-            yield from (x for x in dict.fromkeys([*forms, marks_reversed]) if x != character)
+        characters = map(chr, range(0xA0, 0x30000, self._step(29)))
+        return (c for c in characters if not unicodedata.is_normalized(form, c))
+
+    def _decomposed(self) -> Iterator[str]:
+        return (unicodedata.normalize("NFD", character) for character in self._composed("NFD"))
+
+    def _compatible(self) -> Iterator[str]:
+        """The other spellings that Unicode holds equivalent, and accents on unusual bases."""
+        for character in self._composed("NFKD"):
+            canonical = unicodedata.normalize("NFD", character)
+            forms = [unicodedata.normalize(form, character) for form in ("NFKD", "NFKC")]
+            forms.append(canonical[0] + canonical[:0:-1])
+            yield from (form for form in dict.fromkeys(forms) if form not in (character, canonical))
         for base, mark in product("aeA1 ª", range(0x300, 0x370, self._step(29))):
             yield base + chr(mark)

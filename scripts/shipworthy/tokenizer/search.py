@@ -19,7 +19,9 @@ BATCH_CHARACTERS = 100_000
 SHORT = 12
 # How much is taken apart for each cause, family and view. The rest counts under its first cause.
 SPLIT_CHARACTERS = 20_000
-KEPT_PER_FAMILY = 2
+SPLIT_USERS = 1_000_000
+KEPT_PER_FAMILY = 3
+LONG = 2_000
 
 
 @dataclass(frozen=True)
@@ -37,58 +39,63 @@ class Group:
 class Tally:
     texts: int
     differing: int
-    """Texts with a difference other than a tie."""
-    tied: int
+    """Texts with a difference that is an error."""
+    warned: int
 
 
 class Search:
-    def __init__(self, reference: Reference, export: Folder) -> None:
+    def __init__(self, reference: Reference, export: Folder, exhaustive: bool) -> None:
+        self._split = SPLIT_CHARACTERS if exhaustive else SPLIT_CHARACTERS // 50
         self._reference, self._export = reference, export
-        self.causes = Causes(reference)
+        self._causes = Causes(reference)
         self.seen_ids: set[int] = set()
-        self._counts: Counter[tuple[Code, View]] = Counter()
-        self._unsplit: Counter[tuple[Code, View]] = Counter()
+        self._counts: Counter[tuple[Code, str]] = Counter()
+        self._unsplit: Counter[tuple[Code, str]] = Counter()
         self._spent: Counter[tuple[Code, View, str]] = Counter()
-        self._kept: dict[tuple[Code, str, str], list[Difference]] = defaultdict(list)
+        self._kept: dict[tuple[Code, str], list[Difference]] = defaultdict(list)
 
     def run(self, family: Family) -> Tally:
-        texts = differing = tied = 0
+        texts = differing = warned = 0
         for chunk in _chunks(family.texts):
-            faults, ties = set(), set()
+            faults, harmless = set(), set()
             for difference in self._differences(family, chunk):
                 code = self._explain(family, difference)
-                (ties if code is codes.UNIGRAM_TIE else faults).add(difference.text)
+                (faults if code.severity == "error" else harmless).add(difference.text)
             texts += len(chunk)
             differing += sum(text in faults for text in chunk)
-            tied += sum(text in ties and text not in faults for text in chunk)
-        return Tally(texts, differing, tied)
+            warned += sum(text in harmless and text not in faults for text in chunk)
+        return Tally(texts, differing, warned)
 
     def _differences(self, family: Family, texts: list[str]) -> Iterator[Difference]:
         bare = Batch(self._reference, texts)
         self.seen_ids.update(*bare.ids)
         framed = None if family.bulk else Batch(self._reference, texts, framed=True)
+        earlier: dict[tuple[str, str], object] = {}
         for loader in self._loaders(family):
             differences = list(bare.differences(loader, "ids"))
-            yield from differences
             if framed:
                 known = {difference.text for difference in differences}
-                yield from (d for d in framed.differences(loader, "ids") if d.text not in known)
+                differences += (d for d in framed.differences(loader, "ids") if d.text not in known)
             for aspect in (SKIPPED, KEPT):
-                yield from (framed or bare).differences(loader, aspect)
+                differences += (framed or bare).differences(loader, aspect)
+            # What both loaders get wrong in the same way needs explaining once.
+            yield from (d for d in differences if earlier.get((d.text, d.view.aspect)) != d.found)
+            earlier = {(d.text, d.view.aspect): d.found for d in differences}
 
     def _loaders(self, family: Family) -> list[Loader]:
         export = self._export
-        cleans = export.auto.tokenizer.clean_up_tokenization_spaces
-        if family.bulk and export.file and export.loaders_agree and not cleans:
+        if family.bulk and export.file and export.loaders_agree and not family.users:
             return [export.file]
         return export.loaders
 
     def _explain(self, family: Family, difference: Difference) -> Code:
         """Count a difference under each cause that it shows, and give the first of them."""
-        code, view, text = self.causes.of(difference), difference.view, difference.text
+        view, text = difference.view, difference.text
+        # Framed ids are only compared where the bare ones agree.
+        code = self._causes.of(difference, bare_ids_agree=True)
         budget = code, view, family.name
-        whole = code in (codes.UNIGRAM_TIE, codes.BOS_EOS) or len(text) <= SHORT
-        if whole or self._spent[budget] >= SPLIT_CHARACTERS:
+        whole = code.severity != "error" or code is codes.BOS_EOS or len(text) <= SHORT
+        if whole or self._spent[budget] >= (SPLIT_USERS if family.users else self._split):
             self._count(code, family, difference, unsplit=not whole)
             return code
         self._spent[budget] += len(text)
@@ -98,7 +105,7 @@ class Search:
             faulty = {part.text for part in found}
             rest = (family.glue or "").join(part for part in parts if part not in faulty)
             found += compare(self._reference, view, [rest])
-        explained = [(self.causes.of(part), part) for part in found]
+        explained = [(self._causes.of(part), part) for part in found]
         if all(cause is not code for cause, _ in explained):
             explained.append((code, difference))
         for cause, part in explained:
@@ -106,36 +113,46 @@ class Search:
         return code
 
     def _count(self, code: Code, family: Family, difference: Difference, unsplit: bool) -> None:
-        self._counts[code, difference.view] += 1
-        self._unsplit[code, difference.view] += unsplit
-        kept = self._kept[code, family.name, difference.view.loader.name]
-        if len(kept) < KEPT_PER_FAMILY or len(difference.text) < len(kept[-1].text):
+        way = code, difference.view.aspect
+        self._counts[way] += 1
+        self._unsplit[way] += unsplit
+        kept = self._kept[code, family.name]
+        shorter = len(kept) < KEPT_PER_FAMILY or len(difference.text) < len(kept[-1].text)
+        if shorter and all(one.text != difference.text for one in kept):
             kept.append(difference)
             kept.sort(key=lambda one: len(one.text))
             del kept[KEPT_PER_FAMILY:]
 
     def groups(self) -> list[Group]:
-        """An input that differs under several views counts once."""
+        """An input that decodes wrongly in both ways counts once."""
         groups = []
         for code in dict.fromkeys(code for code, _ in self._counts):
-            kept = [one for (its, _, _), some in self._kept.items() if its is code for one in some]
-            shortest = [self._shrink(code, one) for one in kept if len(one.text) < 2_000]
-            shortest = shortest or [self._shrink(code, min(kept, key=lambda one: len(one.text)))]
-            shortest.sort(key=_plainness)
             groups.append(
                 Group(
                     code,
                     count=max(n for (its, _), n in self._counts.items() if its is code),
                     unsplit=max(n for (its, _), n in self._unsplit.items() if its is code),
-                    shortest=_distinct(shortest),
+                    shortest=self._examples(code),
                 )
             )
         return groups
 
+    def _examples(self, code: Code) -> list[Difference]:
+        """The shortest input, then each family's shortest, so that they show the fault's range."""
+        kept = {family: some for (its, family), some in self._kept.items() if its is code}
+        # Shrinking a long input is slow, and needless beside a short one.
+        limit = max(LONG, min(len(some[0].text) for some in kept.values()))
+        families = [
+            sorted((self._shrink(code, d) for d in some if len(d.text) <= limit), key=_plainness)
+            for some in kept.values()
+        ]
+        everything = sorted((one for some in families for one in some), key=_plainness)
+        return _distinct([everything[0], *(some[0] for some in families if some), *everything])
+
     def _shrink(self, code: Code, difference: Difference) -> Difference:
         def first(texts: list[str]) -> Difference | None:
             found = compare(self._reference, difference.view, texts)
-            return next((one for one in found if self.causes.of(one) is code), None)
+            return next((one for one in found if self._causes.of(one) is code), None)
 
         return shrink(difference, first)
 

@@ -123,7 +123,7 @@ class SentencePieceReference(Reference):
         return {id: piece.score for id, piece in pieces if piece.type == Piece.NORMAL}
 
     def encode(self, texts: list[str]) -> list[Ids]:
-        if self.contract.encoding == "raw":
+        if self.contract.encoding == "raw" or not self.special_pattern.search("".join(texts)):
             return self._encode_whole(texts)
         split = [self.special_pattern.split(text) for text in texts]
         stretches = iter(self._encode_whole([part for parts in split for part in parts[::2]]))

@@ -79,7 +79,7 @@ class SweepSettings(Contract):
     samples: Annotated[list[Sample], BeforeValidator(one_or_many)] = []
     """Texts to compare, beside the generated ones."""
     corpus: Annotated[list[PathOrGlob], BeforeValidator(one_or_many)] = []
-    """Your own text, as .txt, .jsonl or .parquet files. The share of rows affected is reported."""
+    """Your own text, as .txt, .jsonl or .parquet: files, folders or globs."""
     text_field: str = "text"
     """The field or column of `corpus` that holds the text."""
     exhaustive: bool = True

@@ -1,6 +1,8 @@
 """Open the files that a step's settings name, noting each as an input."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
@@ -16,6 +18,17 @@ from shipworthy.tokenizer.reference import Reference
 from shipworthy.tokenizer.sentencepiece_reference import SentencePieceReference
 from shipworthy.tokenizer.settings import SweepSettings
 from shipworthy.tokenizer.wrapper_reference import WrapperReference, create_wrapper
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """A sweep makes millions of small lists, and each collection walks the whole vocabulary."""
+    before = gc.get_threshold()
+    gc.set_threshold(200_000)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class Subject:

@@ -1,17 +1,31 @@
 """The step that compares an export with its reference, and writes down what it finds."""
 
+import gc
+
+from shipworthy.core.facts import Facts
 from shipworthy.core.files import write_atomically
+from shipworthy.core.identity import identify_tokenizer
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
+from shipworthy.core.steps import Result
+from shipworthy.tokenizer.measurement import Measurement
 from shipworthy.tokenizer.plan import MEASUREMENT
-from shipworthy.tokenizer.subject import Subject
+from shipworthy.tokenizer.subject import Subject, rare_collections
 
 
-def run(job: Job) -> None:
+@rare_collections()
+def run(job: Job) -> Result:
     subject = Subject(job)
-    export = subject.open(subject.exported)
-    measurement = subject.measure(subject.reference(export), export)
+    measurement = _measure(subject)
+    gc.collect()
     write_atomically(job.folder / MEASUREMENT, measurement.model_dump_json(indent=1) + "\n")
+    return Result(facts=Facts(tokenizer=identify_tokenizer(subject.exported)))
+
+
+def _measure(subject: Subject) -> Measurement:
+    """Apart, so that the loaded tokenizers are freed before the identity loads them again."""
+    export = subject.open(subject.exported)
+    return subject.measure(subject.reference(export), export)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.exhibits import MAX_TABLE_ROWS, Exhibit, Table
-from shipworthy.core.facts import Facts
 from shipworthy.core.findings import Check, Finding, NotChecked
 from shipworthy.core.job import Job
 from shipworthy.core.layout import RESULTS
@@ -43,7 +42,7 @@ def run(job: Job) -> Result:
         not_checked=not_checked,
         details=details,
     )
-    return Result(check=check, exhibits=exhibits, facts=Facts(tokenizer=measurement.identity))
+    return Result(check=check, exhibits=exhibits, facts=job.record_of(sweep).result.facts)
 
 
 def apply_allowances(findings: list[Finding], allow: Mapping[str, str]) -> Iterator[Finding]:
@@ -107,8 +106,8 @@ def _differences(title: str, measurement: Measurement) -> Iterator[Exhibit]:
 def _families(measurement: Measurement) -> Exhibit:
     return Table(
         title="Inputs compared",
-        columns=["Family", "Texts", "Differing", "Tied"],
-        rows=[[f.name, f.texts, f.differing, f.tied] for f in measurement.families if f.texts],
+        columns=["Family", "Texts", "Differing", "Warnings"],
+        rows=[[f.name, f.texts, f.differing, f.warned] for f in measurement.families if f.texts],
         note="The large families pack up to 128 inputs into one text.",
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding
 from shipworthy.tokenizer import codes
 from shipworthy.tokenizer.display import quote
-from shipworthy.tokenizer.loaders import AutoLoader, Loader
+from shipworthy.tokenizer.loaders import Folder, Loader
 from shipworthy.tokenizer.reference import ROLES, Reference
 
 # Far above the error of writing a float32 as text, far below any real change.
@@ -94,7 +94,9 @@ def check_merges(reference: Reference, loader: Loader) -> Iterator[Finding]:
     return _counted(codes.SEGMENTATION, wrong, loader)
 
 
-def check_roles(reference: Reference, loader: AutoLoader) -> Iterator[Finding]:
+def check_roles(reference: Reference, export: Folder) -> Iterator[Finding]:
+    loader, configured = export.auto, (export.path / "tokenizer_config.json").exists()
+    none = "has none." if configured else "has none: it has no tokenizer_config.json."
     for role in ROLES:
         expected, found = reference.roles.get(role), loader.role(role)
         if expected is None or found in accepted_ids(reference, role):
@@ -102,7 +104,7 @@ def check_roles(reference: Reference, loader: AutoLoader) -> Iterator[Finding]:
         yield codes.TOKEN_ROLE.finding(
             f"The {role} token was {quote(reference.pieces.get(expected, ''))} (id {expected}) in "
             "training, but the export "
-            + ("has none." if found is None else f"uses {_piece(loader, found)} (id {found})."),
+            + (none if found is None else f"uses {_piece(loader, found)} (id {found})."),
             severity="warning" if found is None and role in reference.optional_roles else None,
             role=role,
             expected=expected,

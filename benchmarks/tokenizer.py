@@ -1,0 +1,120 @@
+"""Time the whole tokenizer sweep, process start included, against the libraries' bare cost.
+
+    python benchmarks/tokenizer.py [--pieces 32000] [--no-hub] [--threads 2]
+
+The baseline only encodes every code point, 128 to a text, with SentencePiece and tokenizer.json.
+One model is trained here on generated words; the others come from the Hub.
+"""
+
+import argparse
+import io
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+from typing import Any
+
+MEMORY_MB = 2048
+HUB_PAIRS: dict[str, dict[str, Any]] = {
+    "google-t5/t5-small": {"add_eos": True},
+    "FacebookAI/xlm-roberta-base": {"add_bos": True, "add_eos": True, "id_offset": 1},
+}
+
+SWEEP = """
+import json, sys
+from shipworthy.tokenizer import TokenizerSettings, check_tokenizer
+check = check_tokenizer(TokenizerSettings(**json.loads(sys.argv[1]), repair=False))
+print(check.model_dump_json())
+"""
+BASELINE = """
+import sys
+from pathlib import Path
+from sentencepiece import SentencePieceProcessor
+from tokenizers import Tokenizer
+folder = Path(sys.argv[1])
+every = "".join(chr(code) for code in range(0x110000) if not 0xD800 <= code < 0xE000)
+texts = [every[at : at + 128] for at in range(0, len(every), 128)]
+SentencePieceProcessor(model_file=str(next(folder.glob("*.model")))).encode(texts, num_threads=1)
+Tokenizer.from_file(str(folder / "tokenizer.json")).encode_batch_fast(texts)
+"""
+EXPORT = """
+import sys
+from shipworthy.tokenizer import export_sentencepiece
+export_sentencepiece(sys.argv[1], sys.argv[1])
+"""
+
+
+def run(code: str, argument: str, threads: int) -> tuple[float, int, bytes]:
+    """Seconds, peak megabytes and output of a new interpreter."""
+    env = os.environ | {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "RAYON")}
+    started = time.monotonic()
+    command = [sys.executable, "-P", "-c", code, argument]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
+        assert process.stdout
+        output = process.stdout.read()
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"A run on {argument} failed.")
+    unit = 2**20 if sys.platform == "darwin" else 2**10
+    return time.monotonic() - started, usage.ru_maxrss // unit, output
+
+
+def train(folder: Path, pieces: int) -> None:
+    from sentencepiece import SentencePieceTrainer
+
+    random, model = Random(0), io.BytesIO()
+    syllables = [c + v + end for c in "bdfgklmnprstvz" for v in "aeiou" for end in ("", "n", "s")]
+    words = ["".join(random.choices(syllables, k=random.randint(1, 4))) for _ in range(2 * pieces)]
+    SentencePieceTrainer.train(
+        sentence_iterator=(" ".join(random.choices(words, k=10)) for _ in range(pieces)),
+        model_writer=model,
+        model_type="bpe",
+        vocab_size=pieces,
+        byte_fallback=True,
+        normalization_rule_name="identity",
+        remove_extra_whitespaces=False,
+        minloglevel=2,
+    )
+    (folder / "tokenizer.model").write_bytes(model.getvalue())
+
+
+def row(name: str, folder: Path, settings: dict[str, Any], threads: int) -> str:
+    baseline, _, _ = run(BASELINE, str(folder), threads)
+    settings = {"sentencepiece": str(folder), "exported": str(folder), **settings}
+    seconds, megabytes, output = run(SWEEP, json.dumps(settings), threads)
+    check = json.loads(output.splitlines()[-1])
+    if check["cause"]:
+        sys.exit(check["cause"])
+    size = check["metrics"]["vocabulary_size"]
+    limit = 20 if size < 40_000 else 60
+    met = "yes" if seconds <= limit and megabytes < MEMORY_MB else "NO"
+    return (
+        f"| {name} | {size:,} | {check['status']} | {baseline:.1f} s | {seconds:.1f} s "
+        f"| {seconds / baseline:.1f}× | {megabytes:,} MB | {limit} s, {MEMORY_MB:,} MB | {met} |"
+    )
+
+
+def main() -> None:
+    from shipworthy.core.sources import locate
+
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--pieces", type=int, default=32_000, help="of the model trained here")
+    parser.add_argument("--no-hub", action="store_true", help="leave out the published pairs")
+    parser.add_argument("--threads", type=int, default=2)
+    options = parser.parse_args()
+    print("| Pair | Ids | Verdict | Baseline | Sweep | Ratio | Peak memory | Target | Met |")
+    print("|---|---|---|---|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as folder:
+        train(Path(folder), options.pieces)
+        run(EXPORT, folder, options.threads)
+        print(row("lossless BPE, our export", Path(folder), {}, options.threads), flush=True)
+    for name, settings in {} if options.no_hub else HUB_PAIRS.items():
+        print(row(name, locate(name, weights=False).path, settings, options.threads), flush=True)
+
+
+if __name__ == "__main__":
+    main()

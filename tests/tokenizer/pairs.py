@@ -1,0 +1,106 @@
+"""Small pairs of tokenizers, and ways to break and check them."""
+
+import io
+import json
+import runpy
+from contextlib import contextmanager
+from itertools import islice
+from pathlib import Path
+from random import Random
+
+from sentencepiece import SentencePieceTrainer
+
+from shipworthy.core.direct import run_steps
+from shipworthy.core.layout import WORKFLOW
+from shipworthy.tokenizer import check_tokenizer, export_sentencepiece
+from shipworthy.tokenizer.inputs import read_sidecar
+from shipworthy.tokenizer.loaders import Folder
+from shipworthy.tokenizer.plan import plan
+from shipworthy.tokenizer.sentencepiece_reference import SentencePieceReference
+from shipworthy.tokenizer.settings import TokenizerSettings
+
+EXAMPLE = runpy.run_path(str(WORKFLOW / "examples/make_tokenizer.py"))
+LOSSLESS = {
+    "model_type": "bpe",
+    "normalization_rule_name": "identity",
+    "remove_extra_whitespaces": False,
+    "byte_fallback": True,
+    "vocab_size": 500,
+}
+
+
+class Pair:
+    """An export in `folder/hf`, and the settings that check it."""
+
+    def __init__(self, folder, **settings):
+        self.hf, self.results = folder / "hf", folder / "results"
+        self.settings = {"exported": str(self.hf), "exhaustive": False, "repair": False, **settings}
+
+    def run(self, **changes):
+        return run_steps(plan("x", TokenizerSettings(**self.settings | changes)), self.results)
+
+    def check(self, **changes):
+        settings = TokenizerSettings(**self.settings | changes)
+        return check_tokenizer(settings, name="x", results=self.results)
+
+    def open(self):
+        """The reference and the export, for a test of one check without the sweep."""
+        settings, export = TokenizerSettings(**self.settings), Folder(self.hf)
+        sidecar = settings.special_tokens and read_sidecar(Path(settings.special_tokens))
+        model = Path(settings.sentencepiece)
+        return SentencePieceReference(model, settings, sidecar, export.auto.specials), export
+
+    @contextmanager
+    def editing(self, name="tokenizer.json"):
+        path = self.hf / name
+        content = json.loads(path.read_bytes()) if path.exists() else {}
+        yield content
+        path.write_text(json.dumps(content))
+
+    def set(self, name, **values):
+        with self.editing(name) as content:
+            content.update(values)
+
+
+def train(path, **options):
+    model = io.BytesIO()
+    SentencePieceTrainer.train(
+        sentence_iterator=islice(EXAMPLE["sentences"](Random(1)), 400),
+        model_writer=model,
+        character_coverage=1.0,
+        hard_vocab_limit=False,
+        num_threads=1,
+        minloglevel=2,
+        **LOSSLESS | options,
+    )
+    path.write_bytes(model.getvalue())
+    return path
+
+
+def exported_pair(folder, sidecar=None, contract=None, **options):
+    """A newly trained model with our own export of it."""
+    settings = {"sentencepiece": str(train(folder / "tokenizer.model", **options))}
+    if sidecar:
+        (folder / "sidecar.json").write_text(json.dumps(sidecar))
+        settings["special_tokens"] = str(folder / "sidecar.json")
+    contract = contract or {}
+    export_sentencepiece(folder, folder / "hf", settings.get("special_tokens"), **contract)
+    return Pair(folder, **settings, **contract)
+
+
+def errors(check):
+    return {finding.code for finding in check.findings if finding.severity == "error"}
+
+
+def warnings(check):
+    return {finding.code for finding in check.findings if finding.severity == "warning"}
+
+
+def finding(check, code):
+    (found,) = (finding for finding in check.findings if finding.code == code)
+    return found
+
+
+def added_token(content, id, **flags):
+    names = ("single_word", "lstrip", "rstrip", "normalized", "special")
+    return {"id": id, "content": content, **dict.fromkeys(names, False), **flags}

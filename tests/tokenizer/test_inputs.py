@@ -1,0 +1,133 @@
+"""Broken files, and files as people save them."""
+
+import json
+from pathlib import Path
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from pydantic import ValidationError
+
+from shipworthy.core.errors import CannotCheck
+from shipworthy.tokenizer.corpus import read_texts
+from shipworthy.tokenizer.inputs import read_sidecar
+from shipworthy.tokenizer.settings import MAX_TEXT_LENGTH, TokenizerSettings
+from tests.tokenizer.pairs import finding
+
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 499723\n"
+TEXTS = ["the ship", " a\u2028b ", "née"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("train/tokenizer.model", POINTER, "Git LFS pointer"),
+        ("train/tokenizer.model", b"", "not a SentencePiece model"),
+        ("train/tokenizer.model", b'{"version": "1.0"}', "not a SentencePiece model"),
+        ("train/tokenizer.model", None, "does not exist"),
+        ("train/special_tokens.json", b'{"<EOS>": 2,}', "not valid JSON"),
+        ("train/special_tokens.json", None, "is not a file"),
+        ("hf/tokenizer.json", POINTER, "Git LFS pointer"),
+        ("hf/tokenizer.json", b'{"version": "1.0", "mo', "cannot be loaded"),
+        ("hf/tokenizer.json", None, "has no tokenizer.json"),
+        ("hf/tokenizer_config.json", b"{", "not valid JSON"),
+        ("hf/config.json", b"[]", "must hold a JSON object"),
+    ],
+)
+def test_a_broken_file_is_named_with_its_cause(pair, name, content, cause):
+    path = pair.hf.parent / name
+    path.unlink()
+    if content is not None:
+        path.write_bytes(content)
+    check = pair.check(repair=True)
+    assert check.status == "error"
+    assert cause in check.cause
+    assert path.name in check.cause
+
+
+def test_a_model_that_is_cut_short_never_passes(pair):
+    model = Path(pair.settings["sentencepiece"])
+    model.write_bytes(model.read_bytes()[:5000])
+    assert pair.check().status != "pass"
+
+
+def test_an_export_without_its_settings_file(pair):
+    (pair.hf / "tokenizer_config.json").unlink()
+    assert "it has no tokenizer_config.json" in finding(pair.check(), "token-role").message
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ('["<EOS>"]', "JSON object"),
+        ("{}", "must map tokens to ids"),
+        ('{"special_tokens": ["<EOS>"]}', "must map tokens to ids"),
+        ('{"eos_token": "</s>"}', "the id '</s>'"),
+        ('{"<EOS>": true}', "whole number"),
+        ('{"<EOS>": -1}', "whole number"),
+        ('{"<EOS>": 99999999999}', "whole number"),
+        ('{"<EOS>": 2, "<EOS>": 3}', "two different values"),
+        ('{"<EOS>": 2, "<PAD>": 2}', "gives id 2 to"),
+        pytest.param("[" * 100_000, "not valid JSON", id="nested"),
+    ],
+)
+def test_a_broken_sidecar(tmp_path, content, cause):
+    (tmp_path / "tokens.json").write_text(content)
+    with pytest.raises(CannotCheck, match=cause):
+        read_sidecar(tmp_path / "tokens.json")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_sidecar_under_its_key_and_as_windows_saves_it(tmp_path, encoding):
+    content = '{"version": 1,\r\n "special_tokens": {"<é>": 2, "\\n": 4}}'
+    (tmp_path / "tokens.json").write_bytes(content.encode(encoding))
+    assert read_sidecar(tmp_path / "tokens.json") == {"<é>": 2, "\n": 4}
+
+
+def test_each_corpus_format_gives_the_same_texts(tmp_path):
+    rows = [json.dumps({"text": text}, ensure_ascii=False) for text in [*TEXTS, None]]
+    (tmp_path / "a.JSONL").write_bytes("\r\n\r\n".join(rows).encode("utf-8-sig"))
+    (tmp_path / "a.txt").write_bytes("\r\n".join([*TEXTS, "", ""]).encode("utf-8-sig"))
+    parquet.write_table(pa.table({"text": [*TEXTS, None]}), tmp_path / "a.parquet")
+    assert [list(read_texts(file, "text")) for file in tmp_path.iterdir()] == [TEXTS] * 3
+
+
+def test_each_message_of_a_conversation_is_a_text(tmp_path):
+    messages = [{"role": "user", "content": text} for text in TEXTS]
+    (tmp_path / "a.jsonl").write_text(json.dumps({"messages": messages}))
+    assert list(read_texts(tmp_path / "a.jsonl", "messages")) == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.jsonl", b'{"text": "a"}\n{"Text": "b"}', "line 2 has no field 'text'.*'Text'"),
+        ("a.jsonl", b'{"text": "a"}\n{"text', "line 2 is not JSON"),
+        ("a.jsonl", b'{"text": 5}', "is 5, not a text"),
+        ("a.jsonl", b'{"text": "\\ud83d"}', "surrogate"),
+        ("a.txt", "née".encode("cp1252"), "not UTF-8"),
+        pytest.param("a.txt", b"a" * (MAX_TEXT_LENGTH + 1), "over 4,000,000", id="long"),
+        ("a.parquet", b"PAR1", "cannot be read as Parquet"),
+        ("a.xlsx", b"", "must be, or hold, files of"),
+    ],
+)
+def test_a_broken_corpus(tmp_path, name, content, cause):
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(CannotCheck, match=cause):
+        list(read_texts(tmp_path / name, "text"))
+
+
+@pytest.mark.parametrize(
+    ("values", "cause"),
+    [
+        ({}, "Name what training used"),
+        ({"huggingface": "a", "sentencepiece": "b"}, "Remove 'sentencepiece'"),
+        ({"reference": "a.py:B", "add_bos": True}, "Remove 'add_bos'"),
+        ({"huggingface": "a", "allow": {"decode-clean-up": "x"}}, "Did you mean 'decode-cleanup'"),
+        ({"huggingface": "a", "allow": ["decode-cleanup"]}, "with its reason"),
+        ({"huggingface": "a", "allow": {"decode-cleanup": " "}}, "at least 1 character"),
+    ],
+)
+def test_refused_settings(values, cause):
+    with pytest.raises(ValidationError, match=cause):
+        TokenizerSettings(exported="hf", **values)
