@@ -48,7 +48,7 @@ def write_rows(path: Path, texts: Iterator[str]) -> Path:
 
 def read_texts(options: Options) -> list[str]:
     """The file's first texts, or texts of 4 to 330 words with most of them short."""
-    from shipworthy.corpus.formats.reading import read_entries
+    from shipworthy.corpus.formats.reading import RowFile
     from shipworthy.corpus.inputs import find_files
     from shipworthy.corpus.texts import TextFinder
 
@@ -57,7 +57,7 @@ def read_texts(options: Options) -> list[str]:
         lengths = (round(chance.gammavariate(1.7, 52)) for _ in range(options.texts))
         return list(stretches([min(330, max(4, length)) for length in lengths]))
     settings = CorpusSettings(path=options.file, text_field=options.text_field)
-    entries = (e for file in find_files(options.file)[0] for e in read_entries(file, settings, {}))
+    entries = (e for file in find_files(options.file)[0] for e in RowFile(file, settings).entries())
     passages = map(TextFinder(options.text_field), (e.value for e in entries if not e.problem))
     return list(islice((p.text for p in passages if p), options.texts))
 

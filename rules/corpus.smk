@@ -1,6 +1,8 @@
 # Takes the `corpora` of the config. Gives, in results/corpora/<name>/, the score of every row and
 # the kept and removed rows in the input's format.
 
+from shipworthy.corpus.resources import shard_memory, shard_minutes
+
 
 rule read_corpus:
     """Find each row's text, its coherence and its duplicates."""
@@ -16,7 +18,7 @@ rule read_corpus:
         "../envs/corpus.yaml"
     threads: 1
     resources:
-        mem_mb=steps.memory(600, 2),
+        mem_mb=steps.memory(600, 1),
         runtime=steps.minutes(10, 30),
     params:
         python=steps.python,
@@ -39,8 +41,8 @@ rule score_perplexity:
         "../envs/corpus-model.yaml"
     threads: 8
     resources:
-        mem_mb=steps.memory(1200, 3),
-        runtime=lambda wildcards, attempt: steps.setting("minutes")(wildcards) * attempt,
+        mem_mb=shard_memory(steps.memory),
+        runtime=shard_minutes(steps.setting("shards")),
         gpu=steps.setting("gpu"),
     params:
         python=steps.python,
@@ -63,7 +65,7 @@ rule filter:
         "../envs/corpus.yaml"
     threads: 1
     resources:
-        mem_mb=steps.memory(600, 1),
+        mem_mb=steps.memory(700, 0.7),
         runtime=steps.minutes(10, 20),
     params:
         python=steps.python,

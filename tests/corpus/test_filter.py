@@ -35,7 +35,7 @@ def test_the_example_passes_and_loses_its_junk(check):
 def test_the_shuffled_example_fails(check):
     outcome = check(EXAMPLE.with_name("corpus-shuffled.jsonl"), **LIMITS)
     assert outcome.check.status == "fail"
-    assert outcome.findings["too-many-removed"].where == {"high_perplexity": 9}
+    assert outcome.findings["too-many-removed"].where["reasons"] == {"high_perplexity": 9}
 
 
 @pytest.mark.parametrize(("junk", "status"), [(3, "pass"), (4, "fail")])
@@ -46,7 +46,7 @@ def test_more_than_half_may_not_go(check, tmp_path, junk, status):
 
 def test_malformed_lines_count_as_removed(check, tmp_path):
     outcome = check(write(tmp_path / "a.jsonl", jsonl([{"text": PROSE[0]}]) + "oops\noops\n"))
-    assert outcome.findings["too-many-removed"].where == {"malformed": 2}
+    assert outcome.findings["too-many-removed"].where["reasons"] == {"malformed": 2}
 
 
 def test_a_score_at_the_threshold_is_kept(check, tmp_path):
@@ -75,6 +75,13 @@ def test_a_row_without_the_field_is_removed(check, tmp_path):
     outcome = check(path, text_field="txet")
     assert outcome.check.status == "error"
     assert "Did you mean 'text'?" in outcome.check.cause
+
+
+def test_without_a_text_field_the_check_says_what_it_joined_and_left_out(check, tmp_path):
+    rows = [{"id": "a1", "title": PROSE[0], "pages": [{"body": SPAM}], "sizes": [1]}]
+    outcome = check(write(tmp_path / "a.jsonl", jsonl(rows)))
+    assert outcome.findings["fields-joined"].where == {"fields": ["id", "title"]}
+    assert outcome.check.not_checked[-1].what == "text nested in pages"
 
 
 def test_duplicates_are_flagged_and_may_be_removed(check, tmp_path):

@@ -1,4 +1,6 @@
+import re
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -6,6 +8,7 @@ import pytest
 from shipworthy.corpus import progress
 from shipworthy.corpus.passages import Index
 from shipworthy.corpus.plan import plan
+from shipworthy.corpus.resources import shard_memory, shard_minutes
 from shipworthy.corpus.scoring.scorer import Scorer
 from shipworthy.corpus.settings import CorpusSettings, ScoreSettings
 from shipworthy.corpus.shards import blocks_of, deal
@@ -164,9 +167,10 @@ def test_a_model_that_will_not_load_is_an_error(check, corpus, tiny, tmp_path):
 def test_progress_gives_rate_and_time_left(check, corpus, tiny, monkeypatch, capsys):
     monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 1e-9)
     check(corpus, model=tiny)
-    lines = [line for line in capsys.readouterr().err.split("\n") if line.startswith("Scoring")]
-    assert len(lines) > 2
-    assert all("B/s" in line and line.endswith("left") for line in lines)
+    log = capsys.readouterr().err
+    assert len(set(re.findall(r"^Scoring: (\d+)% .*B/s, [\d:]+ left$", log, re.MULTILINE))) > 2
+    for doing in ("Reading", "Writing"):
+        assert re.search(rf"^{doing}: \d+% .*/s, [\d:]+ left$", log, re.MULTILINE)
 
 
 @pytest.mark.parametrize(("given", "gpu"), [({}, 0), ({"gpu": True}, 1), ({"device": "cuda"}, 1)])
@@ -175,3 +179,13 @@ def test_shards_follow_the_size_and_ask_for_a_gpu_when_told(tmp_path, given, gpu
         file.truncate(20 * 2**20)
     _, *shards, _ = plan("c", CorpusSettings(path=path, **given))
     assert [shard.settings["gpu"] for shard in shards] == [gpu] * 3
+
+
+def test_a_shard_asks_for_time_by_its_share_and_for_memory_by_its_model(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with write_texts(tmp_path / "results/corpora/c/read/texts.parquet", []).open("wb") as file:
+        file.truncate(4000 * 2**20)
+    job = SimpleNamespace(step="corpora/c/shards/7")
+    memory = shard_memory(lambda base, per_mb: lambda *_: base + per_mb * (4000 + 300))
+    assert [memory(job, attempt) for attempt in (1, 2)] == [2100, 4200]
+    assert [shard_minutes(lambda _, n=n: n)(job, 1) for n in (500, 1000)] == [255, 135]

@@ -15,6 +15,7 @@ from shipworthy.corpus.losses import Losses, read_losses, write_losses
 from shipworthy.corpus.passages import DIGEST_BYTES
 
 _KEY = pa.binary(DIGEST_BYTES)
+_BYTES = np.dtype(f"V{DIGEST_BYTES}")
 
 
 class ScoreCache:
@@ -25,15 +26,16 @@ class ScoreCache:
         self._added: list[tuple[Path, pa.Array, Losses]] = []
 
     def look_up(self, digests: Sequence[bytes]) -> dict[bytes, np.void]:
-        wanted = set(digests)
+        wanted = np.sort(np.frombuffer(b"".join(digests), _BYTES))
         found: dict[bytes, np.void] = {}
         for path in sorted(self._folder.glob("*.parquet")):
             try:
-                keys, losses = read_losses(path)
+                column, losses = read_losses(path)
             except (OSError, KeyError, pa.ArrowException):
                 continue
-            hits = [(key, i) for i, key in enumerate(keys.to_pylist()) if key in wanted]
-            found.update(zip((key for key, _ in hits), losses[[i for _, i in hits]], strict=True))
+            keys = np.frombuffer(column.combine_chunks().buffers()[1] or b"", _BYTES, len(column))
+            hits = np.flatnonzero(wanted.take(np.searchsorted(wanted, keys), mode="clip") == keys)
+            found.update(zip(keys[hits].tolist(), losses[hits], strict=True))
         return found
 
     def add(self, digests: Sequence[bytes], losses: Losses) -> None:

@@ -51,7 +51,7 @@ def enough_is_kept(decisions: Decisions, malformed: int) -> Iterator[Finding]:
         yield codes.TOO_MANY_REMOVED.finding(
             f"{sum(counts.values()):,} of {decisions.rows + malformed:,} rows ({fraction:.1%}) "
             f"were removed, where {limit:.1%} may be: {causes}.",
-            **counts,
+            reasons=counts,
         )
     elif decisions.rows and not decisions.kept.any():
         yield codes.NOTHING_KEPT.finding(f"All {decisions.rows:,} rows were removed.")
@@ -157,6 +157,13 @@ def _not_checked(decisions: Decisions, reading: Reading) -> Iterator[NotChecked]
         yield NotChecked(what="the level of perplexity", why=why)
     if thresholds.min_coherence is None and thresholds.min_coherence_percentile is None:
         yield NotChecked(what="coherence", why="it was measured, but no threshold is set")
-    if skipped := reading.skipped_files:
-        more = f" and {len(skipped) - MAX_EXAMPLES} more" if len(skipped) > MAX_EXAMPLES else ""
-        yield NotChecked(what=", ".join(skipped[:MAX_EXAMPLES]) + more, why="not a known format")
+    if reading.skipped_files:
+        yield NotChecked(what=_some_of(reading.skipped_files), why="not in a known format")
+    if reading.skipped_fields:
+        what = f"text nested in {_some_of(reading.skipped_fields)}"
+        yield NotChecked(what=what, why="without `text_field`, only top-level text is scored")
+
+
+def _some_of(names: Sequence[str]) -> str:
+    more = len(names) - MAX_EXAMPLES
+    return ", ".join(names[:MAX_EXAMPLES]) + (f" and {more} more" if more > 0 else "")

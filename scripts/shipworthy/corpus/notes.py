@@ -13,6 +13,8 @@ class Reading(Model):
     malformed: int = 0
     findings: tuple[Finding, ...] = ()
     skipped_files: tuple[Text, ...] = ()
+    skipped_fields: tuple[Text, ...] = ()
+    """Fields whose nested text was left out, where no `text_field` chose."""
     cut_off: Text | None = None
     """Says which file ends in the middle of a row, if one does."""
 

@@ -17,8 +17,6 @@ from shipworthy.corpus.settings import (
 EXAMPLES: tuple[Step, ...] = ()
 
 SHARD_MEGABYTES = 8
-# A megabyte is about 250,000 tokens, most of them read twice where windows overlap.
-MINUTES_PER_MEGABYTE = 25
 
 TEXTS = "texts.parquet"
 INDEX = "index.parquet"
@@ -60,13 +58,11 @@ def plan(name: str, settings: CorpusSettings) -> list[Step]:
 def _shards(folder: str, settings: CorpusSettings, read: Step) -> list[Step]:
     if settings.model is None:
         return []
-    megabytes = max(1, math.ceil(text_megabytes(settings.path)))
-    count = settings.shards or min(MAX_SHARDS, math.ceil(megabytes / SHARD_MEGABYTES))
+    count = settings.shards or _shards_by_size(settings.path)
     shared = {
         **_part(settings, ScoreSettings),
         "shards": count,
         "gpu": int(settings.gpu or settings.device == "cuda"),
-        "minutes": MINUTES_PER_MEGABYTE * math.ceil(megabytes / count),
     }
     return [
         Step(
@@ -81,6 +77,10 @@ def _shards(folder: str, settings: CorpusSettings, read: Step) -> list[Step]:
         )
         for shard in range(count)
     ]
+
+
+def _shards_by_size(path: str) -> int:
+    return min(MAX_SHARDS, max(1, math.ceil(text_megabytes(path) / SHARD_MEGABYTES)))
 
 
 def _part(settings: CorpusSettings, group: type[Settings]) -> dict[str, Any]:

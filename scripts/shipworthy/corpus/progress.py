@@ -6,6 +6,8 @@ from tqdm import tqdm
 
 SECONDS_BETWEEN_LINES = 10
 
+_LINE = "{desc}: {percentage:.0f}% of {total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
+
 
 class _Lines:
     """A log is read with `tail`, where a bar that redraws itself would be one endless line."""
@@ -18,7 +20,7 @@ class _Lines:
         pass
 
 
-def progress(doing: str, total: float | None, unit: str) -> tqdm:
+def progress(doing: str, total: float, unit: str) -> tqdm:
     """Shows the share done, the rate and the time left, once a job has run for some seconds."""
     return tqdm(
         desc=doing,
@@ -30,9 +32,5 @@ def progress(doing: str, total: float | None, unit: str) -> tqdm:
         mininterval=SECONDS_BETWEEN_LINES,
         maxinterval=float("inf"),
         miniters=1,
-        bar_format=(
-            "{desc}: {percentage:.0f}% of {total_fmt}{unit}, {rate_noinv_fmt}, {remaining} left"
-            if total
-            else "{desc}: {n_fmt}{unit}, {rate_noinv_fmt}"
-        ),
+        bar_format=_LINE,
     )

@@ -1,6 +1,7 @@
 """The step that streams a corpus once: each row's text, coherence and duplicates, and bad lines."""
 
 from collections.abc import Iterator, Mapping
+from itertools import accumulate
 from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
@@ -8,9 +9,10 @@ from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.core.settings import suggestion
+from shipworthy.core.values import Fields
 from shipworthy.corpus import codes
 from shipworthy.corpus.formats.entries import Entry
-from shipworthy.corpus.formats.reading import read_entries
+from shipworthy.corpus.formats.reading import RowFile
 from shipworthy.corpus.formats.streams import MAX_ROW_CHARACTERS
 from shipworthy.corpus.inputs import InputFile, find_files
 from shipworthy.corpus.notes import Reading
@@ -22,6 +24,7 @@ from shipworthy.corpus.texts import Passage, TextFinder
 
 MAX_ROWS = 100_000_000
 MAX_NAMED_FIELDS = 20
+ROWS_BETWEEN_LOOKS = 256
 
 
 def run(job: Job) -> None:
@@ -43,6 +46,7 @@ def read_corpus(settings: TextSettings, folder: Path) -> Reading:
         malformed=reader.malformed.count,
         findings=tuple(reader.findings()),
         skipped_files=tuple(skipped),
+        skipped_fields=tuple(sorted(reader.finder.passed_over)),
         cut_off=reader.cut_off,
     )
 
@@ -59,7 +63,7 @@ class _Tally:
         self.count += 1
         if self.count <= MAX_EXAMPLES:
             place = f"Line {line} of {file.name}" if line else f"Row {row}, in {file.name},"
-            where = {k: v for k, v in {"line": line, "row": row}.items() if v is not None}
+            where: Fields = {k: v for k, v in {"line": line, "row": row}.items() if v is not None}
             self._first.append(self._code.finding(f"{place} {fault}.", file=file.name, **where))
 
     def findings(self) -> list[Finding]:
@@ -73,7 +77,7 @@ class _Reader:
         self.malformed = _Tally(codes.MALFORMED_LINE)
         self.cut_off: str | None = None
         self._settings = settings
-        self._finder = TextFinder(
+        self.finder = TextFinder(
             settings.text_field, settings.prompt_field, settings.score == "response"
         )
         self._textless = _Tally(codes.ROW_WITHOUT_TEXT)
@@ -86,14 +90,18 @@ class _Reader:
             self._wanted = "an answer" if settings.score == "response" else named or "text"
 
     def passages(self, files: list[InputFile]) -> Iterator[Passage | None]:
-        with progress("Reading", None, " rows") as bar:
-            for file in files:
-                for entry in read_entries(file, self._settings, self._titles):
+        sizes = [file.path.stat().st_size for file in files]
+        with progress("Reading", sum(sizes), "B") as bar:
+            for file, before in zip(files, accumulate(sizes, initial=0), strict=False):
+                source = RowFile(file, self._settings)
+                for number, entry in enumerate(source.entries()):
                     if entry.problem:
                         self._note_malformed(file, entry, entry.problem)
                     else:
                         yield self._passage(file, entry)
-                        bar.update()
+                    if number % ROWS_BETWEEN_LOOKS == 0:
+                        bar.update(max(0, before + source.position - bar.n))
+                self._titles[file.name] = source.title_lines
 
     def _note_malformed(self, file: InputFile, entry: Entry, problem: str) -> None:
         self.malformed.add(file, entry.line, None, problem)
@@ -105,7 +113,7 @@ class _Reader:
         row = entry.value
         if file.kind == "text" and self._settings.text_field:
             row = {self._settings.text_field: row}
-        if (passage := self._finder(row)) is None:
+        if (passage := self.finder(row)) is None:
             self._textless.add(file, entry.line, self.rows, f"lacks {self._wanted}")
             if not self._fields and isinstance(row, Mapping):
                 self._fields = list(row)
@@ -127,7 +135,7 @@ class _Reader:
     def findings(self) -> Iterator[Finding]:
         yield from self.malformed.findings()
         yield from self._textless.findings()
-        if joined := self._finder.joined[:MAX_NAMED_FIELDS]:
+        if joined := self.finder.joined[:MAX_NAMED_FIELDS]:
             yield codes.FIELDS_JOINED.finding(
                 f"Scored together: {', '.join(joined)}.", fields=joined
             )

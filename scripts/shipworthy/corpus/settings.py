@@ -117,7 +117,6 @@ class ShardSettings(ScoreSettings):
     shard: int
     shards: int
     gpu: int
-    minutes: int
 
 
 class FilterSettings(Thresholds, FileSettings):

@@ -12,6 +12,7 @@ from shipworthy.corpus.formats.entries import Cell
 MAX_DEPTH = 32
 CHAT_FIELDS = ("messages", "conversations", "conversation")
 
+_MAX_NOTED_FIELDS = 100
 _ANSWERING_ROLES = frozenset({"assistant", "gpt", "model", "bot", "chatgpt", "bard", "bing"})
 _ANSWER_FIELDS = ("output", "response", "completion", "answer")
 _PROMPT_FIELDS = ("system", "instruction", "prompt", "question", "input", "context")
@@ -35,13 +36,14 @@ class _Part(NamedTuple):
 
 
 class TextFinder:
-    """Finds each row's passage, and notes the fields that it had to join."""
+    """Finds each row's passage, and notes the fields that it had to join or pass over."""
 
     def __init__(
         self, text_field: str | None = None, prompt_field: str | None = None, response: bool = False
     ) -> None:
         self._field, self._prompt_field, self._response = text_field, prompt_field, response
         self.joined: list[str] = []
+        self.passed_over: set[str] = set()
 
     def __call__(self, row: Any) -> Passage | None:
         """None where the row has no text, or no answer when only answers are scored."""
@@ -65,7 +67,13 @@ class TextFinder:
 
     def _parts(self, row: Any) -> tuple[list[_Part], str]:
         if not isinstance(row, Mapping):
-            return ([] if self._field else _parts_of(row)), "\n"
+            # A list of objects that is no chat is a whole file's rows on one line.
+            many = (
+                isinstance(row, list)
+                and not _is_chat(row)
+                and any(isinstance(x, dict) for x in row)
+            )
+            return ([] if self._field or many else _parts_of(row)), "\n"
         if self._field:
             return self._named_parts(row, self._field)
         fields = {plain_name(key): value for key, value in row.items()}
@@ -95,10 +103,16 @@ class TextFinder:
             for key, value in row.items()
             if type(value) is not Cell and (isinstance(value, str) or _is_chat(value))
         }
+        if not found:
+            return [
+                p for value in row.values() if type(value) is not Cell for p in _parts_of(value)
+            ]
         if not self.joined and len(found) > 1:
             self.joined = list(map(str, found))
-        nested = (_parts_of(value) for value in row.values() if type(value) is not Cell)
-        return [part for parts in (found.values() or nested) for part in parts]
+        if len(self.passed_over) < _MAX_NOTED_FIELDS:
+            nested = (k for k, v in row.items() if k not in found and isinstance(v, dict | list))
+            self.passed_over.update(str(key) for key in nested if any(_strings(row[key], 0)))
+        return [part for parts in found.values() for part in parts]
 
 
 @lru_cache(maxsize=1024)

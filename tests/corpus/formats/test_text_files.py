@@ -155,9 +155,10 @@ def test_a_tsv_that_quotes_nothing(check, tmp_path):
         ("a.csv", table().encode("utf-16"), "encoding"),
         ("a.txt", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("a.csv", "id,text\n" + 'a","b\n' * 2000, "quotes do not pair up"),
+        ("a.jsonl", json.dumps(ROWS), "No row of"),
         ("a.xlsx", "PK", "no file whose name ends in .jsonl"),
     ],
-    ids=range(12),
+    ids=range(13),
 )
 def test_a_broken_file_is_an_error_that_names_the_cause(check, tmp_path, name, content, cause):
     outcome = check(write(tmp_path / name, content))
@@ -192,7 +193,7 @@ def test_a_json_list_reads_the_same_wherever_its_stretches_end(rows, indent, str
     text = json.dumps(rows, indent=indent)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(json_rows, "_CHUNK", stretch)
-        entries = list(json_rows.read_json(io.StringIO(text), io.StringIO(text)).entries)
+        entries = list(json_rows.read_json(lambda: io.StringIO(text)).entries)
     assert [entry.value for entry in entries] == rows
     assert [json.loads(entry.raw) for entry in entries] == rows
 

@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 from shipworthy.core.errors import CannotCheck
@@ -20,6 +19,8 @@ MAX_OBJECT_CHARACTERS = 2**26
 
 _CHUNK = 2**20
 _SPACE = re.compile(r"[ \t\r\n]*")
+_TWO_LINES = re.compile(r"\s*\{.*\}[ \t\r]*\n\s*\{")
+_WHOLE_LINE = re.compile(r"^\{.*\}[ \t\r]*\n\s*\S", re.MULTILINE)
 _DECODER = json.JSONDecoder()
 _LIST = Frame(layout=("list",), head="[\n", between=",\n", tail="\n]\n", line_end="")
 
@@ -28,20 +29,22 @@ def read_json_lines(stream: TextIO) -> Contents:
     return Contents(_entries(numbered_lines(stream)))
 
 
-def read_json(stream: TextIO, again: TextIO) -> Contents:
-    """A `.json` file holds a list, an object around a list, or JSON Lines. `again` is a rewind."""
+def read_json(from_start: Callable[[], TextIO]) -> Contents:
+    """A `.json` file holds a list, an object around a list, or JSON Lines."""
+    stream = from_start()
     start = stream.read(_CHUNK).removeprefix(BOM)
     if problem := encoding_problem(start[:4]):
         raise CannotCheck(f"line 1 {problem}")
     if start.lstrip().startswith("["):
         return Contents(_ListReader(start, stream).entries(), _LIST)
+    if _TWO_LINES.match(start):
+        return read_json_lines(from_start())
     text = start + stream.read(MAX_OBJECT_CHARACTERS)
     try:
         document = json.loads(text)
     except json.JSONDecodeError as error:
-        sample = islice((line for line in text.splitlines() if line.strip()), 2)
-        if not text.strip() or any(line[0] == "{" and line.rstrip()[-1] == "}" for line in sample):
-            return read_json_lines(again)
+        if not text.strip() or _WHOLE_LINE.search(text):
+            return read_json_lines(from_start())
         if stream.read(1):
             raise CannotCheck(
                 f"an object around the rows may hold {MAX_OBJECT_CHARACTERS:,} characters; "
@@ -57,7 +60,8 @@ def _read_document(document: Any, text: str) -> Contents:
     lists = [key for key in nests if isinstance(members[key], list)]
     tables = [key for key in lists if any(isinstance(row, dict) for row in members[key])]
     has_text = any(isinstance(value, str) for value in members.values())
-    if not nests or set(lists) & set(CHAT_FIELDS) or (has_text and not tables):
+    is_row = set(lists) & set(CHAT_FIELDS) or isinstance(members.get("text"), str)
+    if is_row or not nests or (has_text and not tables):
         return Contents(iter([_entry(1, text)]))
     if len(tables or lists) != 1:
         raise CannotCheck(f"it is not one list of rows, but an object with {', '.join(nests[:9])}")
@@ -119,7 +123,11 @@ class _ListReader:
             except json.JSONDecodeError as error:
                 line = self._line + self._text.count("\n", self._at, error.pos)
                 if not self._read_more():
-                    raise CannotCheck(f"line {line} is not JSON ({error.msg})") from None
+                    long = len(self._text) - self._at > MAX_ROW_CHARACTERS
+                    limit = (
+                        f", or its row is over {MAX_ROW_CHARACTERS:,} characters" if long else ""
+                    )
+                    raise CannotCheck(f"line {line} is not JSON ({error.msg}){limit}") from None
             else:
                 # A number may go on in the next stretch.
                 if len(self._text) - end > 2 or not self._read_more():

@@ -4,7 +4,7 @@ import lzma
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TextIO
+from typing import BinaryIO, TextIO
 
 import pyarrow as pa
 
@@ -13,54 +13,68 @@ from shipworthy.core.files import is_lfs_pointer
 from shipworthy.corpus.formats.delimited import DELIMITERS, read_delimited
 from shipworthy.corpus.formats.entries import Contents, Entry
 from shipworthy.corpus.formats.json_rows import read_json, read_json_lines
-from shipworthy.corpus.formats.streams import BOM, encoding_problem, numbered_lines, open_text
-from shipworthy.corpus.formats.tables import TableContents, open_table
+from shipworthy.corpus.formats.streams import BOM, as_text, encoding_problem, numbered_lines
+from shipworthy.corpus.formats.tables import TableContents, read_table
 from shipworthy.corpus.inputs import InputFile
 from shipworthy.corpus.settings import FileSettings
 
 _DAMAGE = (EOFError, OSError, UnicodeError, RecursionError, zlib.error, lzma.LZMAError)
 
 
-@contextmanager
-def open_rows(file: InputFile, settings: FileSettings) -> Iterator[Contents | TableContents]:
-    with ExitStack() as stack:
+class RowFile:
+    def __init__(self, file: InputFile, settings: FileSettings) -> None:
+        self.title_lines = 0
+        self._file, self._settings = file, settings
+        self._stack = ExitStack()
+        self._binary: BinaryIO | None = None
 
-        def text() -> TextIO:
-            return stack.enter_context(open_text(file.path, "r", settings.encoding))
+    @property
+    def position(self) -> int:
+        """About how many of the file's bytes have been read, while it is open."""
+        return self._binary.tell() if self._binary else 0
 
-        if is_lfs_pointer(file.path):
+    def entries(self) -> Iterator[Entry]:
+        try:
+            with self.open() as contents:
+                if isinstance(contents, TableContents):
+                    yield from contents.entries()
+                else:
+                    self.title_lines = contents.title_lines
+                    yield from contents.entries
+        except (CannotCheck, pa.ArrowException, *_DAMAGE) as error:
+            raise CannotCheck(f"{self._file.name} cannot be read: {cause_of(error)}") from error
+
+    @contextmanager
+    def open(self) -> Iterator[Contents | TableContents]:
+        if is_lfs_pointer(self._file.path):
             raise CannotCheck("it is a Git LFS pointer; run `git lfs pull`")
-        match file.kind:
+        with self._stack:
+            yield self._contents()
+
+    def _contents(self) -> Contents | TableContents:
+        match kind := self._file.kind:
             case "parquet" | "arrow":
-                yield stack.enter_context(open_table(file))
+                return read_table(self._from_start(), parquet=kind == "parquet")
             case "jsonl":
-                yield read_json_lines(text())
+                return read_json_lines(self._text())
             case "json":
-                yield read_json(text(), text())
+                return read_json(self._text)
             case "csv" | "tsv":
-                delimiters = "\t" + DELIMITERS if file.kind == "tsv" else DELIMITERS
                 # Spreadsheets need the BOM to read the outputs as they did the input.
-                bom = BOM if text().read(1) == BOM else ""
-                yield read_delimited(
-                    text(), settings.delimiter or delimiters, settings.text_field, bom
-                )
+                bom = BOM if self._text().read(1) == BOM else ""
+                usual = "\t" + DELIMITERS if kind == "tsv" else DELIMITERS
+                delimiters = self._settings.delimiter or usual
+                return read_delimited(self._text(), delimiters, self._settings.text_field, bom)
             case _:
-                yield Contents(_plain_lines(text()))
+                return Contents(_plain_lines(self._text()))
 
+    def _from_start(self) -> BinaryIO:
+        self._binary = self._stack.enter_context(self._file.path.open("rb"))
+        return self._binary
 
-def read_entries(
-    file: InputFile, settings: FileSettings, titles: dict[str, int]
-) -> Iterator[Entry]:
-    """The entries of a file. The number of lines above its header goes into `titles`."""
-    try:
-        with open_rows(file, settings) as contents:
-            if isinstance(contents, TableContents):
-                yield from contents.entries()
-            else:
-                titles[file.name] = contents.title_lines
-                yield from contents.entries
-    except (CannotCheck, pa.ArrowException, *_DAMAGE) as error:
-        raise CannotCheck(f"{file.name} cannot be read: {cause_of(error)}") from error
+    def _text(self) -> TextIO:
+        text = as_text(self._from_start(), self._file.compression, "r", self._settings.encoding)
+        return self._stack.enter_context(text)
 
 
 def _plain_lines(stream: TextIO) -> Iterator[Entry]:

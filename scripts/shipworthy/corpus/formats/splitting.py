@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.corpus.formats.entries import Contents, Frame
-from shipworthy.corpus.formats.reading import open_rows
-from shipworthy.corpus.formats.streams import open_text
+from shipworthy.corpus.formats.reading import RowFile
+from shipworthy.corpus.formats.streams import as_text
 from shipworthy.corpus.formats.tables import TableContents, TableWriter, rows_where
 from shipworthy.corpus.inputs import InputFile
+from shipworthy.corpus.progress import progress
 from shipworthy.corpus.settings import FileSettings
 
 MAX_LAYOUTS = 100
@@ -25,10 +26,10 @@ W = TypeVar("W")
 def split_rows(
     files: Iterable[InputFile], settings: FileSettings, kept: NDArray[np.bool_], folder: Path
 ) -> None:
-    with ExitStack() as stack:
-        splitter = _Splitter(folder, settings.encoding, kept, stack)
+    with ExitStack() as stack, progress("Writing", len(kept), " rows") as bar:
+        splitter = _Splitter(folder, settings.encoding, kept, stack, bar.update)
         for file in files:
-            with open_rows(file, settings) as contents:
+            with RowFile(file, settings).open() as contents:
                 if isinstance(contents, TableContents):
                     splitter.add_table(file.suffix, contents)
                 else:
@@ -55,9 +56,15 @@ class _Splitter:
     """Files of one format and layout share outputs. A second layout goes into `kept.2.*`."""
 
     def __init__(
-        self, folder: Path, encoding: str, kept: NDArray[np.bool_], stack: ExitStack
+        self,
+        folder: Path,
+        encoding: str,
+        kept: NDArray[np.bool_],
+        stack: ExitStack,
+        advance: Callable[[int], object],
     ) -> None:
         self.row = 0
+        self._advance = advance
         self._folder, self._encoding, self._kept, self._stack = folder, encoding, kept, stack
         self._texts: dict[Hashable, tuple[_TextWriter, _TextWriter]] = {}
         self._tables: dict[Hashable, tuple[TableWriter, TableWriter]] = {}
@@ -77,6 +84,7 @@ class _Splitter:
             else:
                 (kept if self._kept[self.row] else removed).write(entry.raw)
                 self.row += 1
+                self._advance(1)
 
     def add_table(self, suffix: str, contents: TableContents) -> None:
         def opened(path: Path) -> TableWriter:
@@ -90,6 +98,7 @@ class _Splitter:
             kept.write(rows_where(batch, mask))
             removed.write(rows_where(batch, ~mask))
             self.row += len(batch)
+            self._advance(len(batch))
 
     def _pair(self, suffix: str, opened: Callable[[Path], W]) -> tuple[W, W]:
         self._layouts[suffix] += 1
@@ -100,6 +109,8 @@ class _Splitter:
         return opened(self._folder / f"kept{suffix}"), opened(self._folder / f"removed{suffix}")
 
     def _text(self, path: Path, frame: Frame) -> _TextWriter:
-        writer = _TextWriter(self._stack.enter_context(open_text(path, "w", self._encoding)), frame)
+        binary = self._stack.enter_context(path.open("wb"))
+        stream = self._stack.enter_context(as_text(binary, path.suffix, "w", self._encoding))
+        writer = _TextWriter(stream, frame)
         self._stack.callback(writer.finish)
         return writer

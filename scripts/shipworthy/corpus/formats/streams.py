@@ -6,8 +6,6 @@ import io
 import lzma
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
 from typing import Any, Literal, TextIO
 
 import pyarrow as pa
@@ -20,24 +18,24 @@ BOM = "\ufeff"
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 
 
-@contextmanager
-def open_text(path: Path, mode: Literal["r", "w"], encoding: str) -> Iterator[TextIO]:
+def as_text(binary: Any, compression: str, mode: Literal["r", "w"], encoding: str) -> TextIO:
     """Line ends stay as they are, and so do bytes that the encoding does not allow."""
-    with ExitStack() as stack:
-        binary: Any = stack.enter_context(path.open(f"{mode}b"))
-        match path.suffix.lower():
-            case ".gz":
-                # No name and no time in the header: the same rows give the same bytes.
-                binary = stack.enter_context(gzip.GzipFile("", mode, 6, binary, mtime=0))
-            case ".bz2":
-                binary = stack.enter_context(bz2.BZ2File(binary, mode))
-            case ".xz":
-                binary = stack.enter_context(lzma.LZMAFile(binary, mode))
-            case ".zst" if mode == "r":
-                binary = pa.CompressedInputStream(binary, "zstd")
-            case ".zst":
-                binary = pa.CompressedOutputStream(binary, "zstd")
-        yield stack.enter_context(io.TextIOWrapper(binary, encoding, "surrogateescape", ""))
+    return io.TextIOWrapper(_through(compression, binary, mode), encoding, "surrogateescape", "")
+
+
+def _through(compression: str, binary: Any, mode: Literal["r", "w"]) -> Any:
+    match compression:
+        case ".gz":
+            # No name and no time in the header: the same rows give the same bytes.
+            return gzip.GzipFile("", mode, 6, binary, mtime=0)
+        case ".bz2":
+            return bz2.BZ2File(binary, mode)
+        case ".xz":
+            return lzma.LZMAFile(binary, mode)
+        case ".zst":
+            stream = pa.CompressedInputStream if mode == "r" else pa.CompressedOutputStream
+            return stream(binary, "zstd")
+    return binary
 
 
 def numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:

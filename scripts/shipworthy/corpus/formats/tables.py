@@ -1,10 +1,9 @@
 """Parquet and Arrow files, read and written a batch at a time with their own schema."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,6 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from shipworthy.corpus.formats.entries import Entry
-from shipworthy.corpus.inputs import InputFile
 
 BATCH_ROWS = 1024
 BUFFER_BYTES = 2**20
@@ -49,26 +47,21 @@ def _holds_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view()) or any(nested)
 
 
-def parquet_batches(path: Path) -> Iterator[pa.RecordBatch]:
-    with pq.ParquetFile(path, buffer_size=BUFFER_BYTES, pre_buffer=False) as file:
-        yield from file.iter_batches(BATCH_ROWS, use_threads=False)
-
-
-@contextmanager
-def open_table(file: InputFile) -> Iterator[TableContents]:
-    if file.kind == "parquet":
-        yield TableContents(pq.read_schema(file.path), parquet_batches(file.path), "parquet")
-        return
-    with pa.OSFile(str(file.path)) as source:
-        is_file = source.read(6) == b"ARROW1"
-        source.seek(0)
-        if is_file:
-            reader = pa.ipc.open_file(source)
-            batches = map(reader.get_batch, range(reader.num_record_batches))
-            yield TableContents(reader.schema, batches, "file")
-        else:
-            reader = pa.ipc.open_stream(source)
-            yield TableContents(reader.schema, iter(reader), "stream")
+def read_table(binary: BinaryIO, parquet: bool) -> TableContents:
+    if parquet:
+        file = pq.ParquetFile(binary, buffer_size=BUFFER_BYTES, pre_buffer=False)
+        return TableContents(
+            file.schema_arrow, file.iter_batches(BATCH_ROWS, use_threads=False), "parquet"
+        )
+    is_file = binary.read(6) == b"ARROW1"
+    binary.seek(0)
+    if is_file:
+        reader = pa.ipc.open_file(binary)
+        return TableContents(
+            reader.schema, map(reader.get_batch, range(reader.num_record_batches)), "file"
+        )
+    reader = pa.ipc.open_stream(binary)
+    return TableContents(reader.schema, iter(reader), "stream")
 
 
 def rows_where(batch: pa.RecordBatch, mask: NDArray[np.bool_]) -> pa.RecordBatch:

@@ -63,4 +63,5 @@ class Head:
         peak = peaks.amax(0)
         spread = (sums * (peaks - peak).exp()).sum(0).log()
         back = torch.from_numpy(rows).to(device)
-        return (peak[back] - chosen) + spread[back]
+        losses: Tensor = (peak[back] - chosen) + spread[back]
+        return losses

@@ -1,0 +1,46 @@
+"""What a shard asks of the cluster. It holds the model and the index, and its share of the text."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+from shipworthy.core.layout import RESULTS
+from shipworthy.corpus.plan import INDEX, TEXTS
+
+Request = Callable[[Any, int], int]
+
+BASE_MEGABYTES = 1200
+# A 16-bit checkpoint is mapped, and held again in fp32.
+PER_MODEL_MEGABYTE = 3
+PER_INDEX_MEGABYTE = 20
+# A compressed megabyte is about 400,000 tokens, read twice where windows overlap, by a model of
+# GPT-2's size on two cores. A larger model goes on from its kept scores when the job is retried.
+MINUTES_PER_TEXT_MEGABYTE = 30
+
+
+def shard_memory(memory: Callable[[int, float], Request]) -> Request:
+    """`memory` makes a request from the size of all inputs, from which the text is taken out."""
+    of_all_inputs = memory(0, 1)
+
+    def request(wildcards: Any, attempt: int) -> int:
+        model = max(0, of_all_inputs(wildcards, 1) - _megabytes(wildcards.step, TEXTS))
+        index = _megabytes(wildcards.step, INDEX)
+        return attempt * math.ceil(
+            BASE_MEGABYTES + PER_MODEL_MEGABYTE * model + PER_INDEX_MEGABYTE * index
+        )
+
+    return request
+
+
+def shard_minutes(shards: Callable[[Any], int]) -> Request:
+    def request(wildcards: Any, attempt: int) -> int:
+        share = _megabytes(wildcards.step, TEXTS) / shards(wildcards)
+        return attempt * math.ceil(15 + MINUTES_PER_TEXT_MEGABYTE * share)
+
+    return request
+
+
+def _megabytes(shard: str, name: str) -> float:
+    """Snakemake asks again when the job is ready, by when the corpus has been read."""
+    path = (RESULTS / shard).parents[1] / "read" / name
+    return path.stat().st_size / 2**20 if path.is_file() else 0
