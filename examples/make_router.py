@@ -6,6 +6,7 @@ The tickets are synthetic, and the fit is brief. It is enough for probabilities 
 import json
 import math
 import random
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,9 @@ from shipworthy.coreml.tasks.requests import Question
 BASE = "distilbert/distilgpt2"
 DELIMITERS = ("{", "|", "[", "]", "}")
 HEAD_DIM = 256
-STEPS, BATCH = 24, 6
+HEAD_QUESTIONS, HEAD_STEPS = 48, 60
+ADAPTER_STEPS, BATCH = 5, 6
+RATE = 1e-3
 
 TICKETS = {
     "billing": (
@@ -43,29 +46,66 @@ TICKETS = {
 URGENCY = ("No hurry.", "This week, please.", "Help me right now!")
 
 
-def draw_question(draw: random.Random) -> Question:
-    team, urgency = draw.choice(list(TICKETS)), draw.randrange(len(URGENCY))
-    state = f"{draw.choice(TICKETS[team])} {URGENCY[urgency]}"
-    kind = draw.choice(["choice", "choice", "noul", "score"])
-    if kind == "noul":
-        return Question("", "noul", state, "Urgent?", ["no", "yes"], int(urgency == 2))
-    if kind == "score":
-        return Question("", "score", state, "How urgent?", ["low", "medium", "high"], urgency)
-    teams = list(TICKETS)
-    return Question("", "choice", state, "Which team should answer?", teams, teams.index(team))
+Read = list[tuple[torch.Tensor, int | None]]
+"""For each question: the hidden states at its options' ends and last token, and the label."""
 
 
-def loss_of(model: Any, head: Any, encoder: Encoder, questions: list[Question]) -> torch.Tensor:
+def draw_questions(draw: random.Random, count: int) -> list[Question]:
+    teams, questions = list(TICKETS), []
+    for index in range(count):
+        team, urgency = draw.randrange(len(teams)), draw.randrange(len(URGENCY))
+        state = f"{draw.choice(TICKETS[teams[team]])} {URGENCY[urgency]}"
+        kinds = (
+            Question("", "choice", state, "Which team should answer?", teams, team),
+            Question("", "noul", state, "Urgent?", ["no", "yes"], int(urgency == 2)),
+            Question("", "score", state, "How urgent?", ["low", "medium", "high"], urgency),
+        )
+        questions.append(kinds[index % len(kinds)])
+    return questions
+
+
+def read(model: Any, encoder: Encoder, questions: list[Question]) -> Read:
     encoded = [encoder.encode(question, 64) for question in questions]
     # Padding on the right needs no mask in a causal model.
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(e[0]) for e in encoded], batch_first=True)
-    losses = []
-    for hidden, (own, ends, _), question in zip(
-        model(input_ids=ids).last_hidden_state, encoded, questions, strict=True
-    ):
-        logits = head.k(hidden[list(ends)]) @ head.q(hidden[len(own) - 1]) / math.sqrt(HEAD_DIM)
-        losses.append(-logits.log_softmax(-1)[question.label])
-    return torch.stack(losses).mean()
+    rows = zip(model(input_ids=ids).last_hidden_state, encoded, questions, strict=True)
+    return [(hidden[[*ends, len(own) - 1]], asked.label) for hidden, (own, ends, _), asked in rows]
+
+
+class Head(torch.nn.Module):
+    """Learns on standardised features, since a few of GPT-2's are a hundred times the rest."""
+
+    def __init__(self, seen: Read) -> None:
+        super().__init__()
+        states = torch.cat([states for states, _ in seen])
+        self.mean, self.spread = states.mean(0), states.std(0)
+        self.q, self.k = (torch.nn.Linear(len(self.mean), HEAD_DIM) for _ in "qk")
+
+    def loss(self, seen: Read) -> torch.Tensor:
+        states = (torch.cat([states for states, _ in seen]) - self.mean) / self.spread
+        sizes = [len(states) for states, _ in seen]
+        rows = zip(self.k(states).split(sizes), self.q(states).split(sizes), seen, strict=True)
+        losses = [
+            -(keys[:-1] @ queries[-1] / math.sqrt(HEAD_DIM)).log_softmax(0)[label]
+            for keys, queries, (_, label) in rows
+        ]
+        return torch.stack(losses).mean()
+
+    def for_raw_features(self) -> dict[str, torch.Tensor]:
+        weights = {}
+        for name, layer in (("q", self.q), ("k", self.k)):
+            weight = weights[f"{name}.weight"] = layer.weight.detach() / self.spread
+            weights[f"{name}.bias"] = layer.bias.detach() - weight @ self.mean
+        return weights
+
+
+def descend(name: str, weights: Iterable[Any], losses: Iterable[torch.Tensor]) -> None:
+    optimizer = torch.optim.Adam([weight for weight in weights if weight.requires_grad], RATE)
+    for step, loss in enumerate(losses):
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        print(f"{name}, step {step}: loss {loss.item():.3f}")
 
 
 def fit(base: Path, folder: Path) -> None:
@@ -83,25 +123,24 @@ def fit(base: Path, folder: Path) -> None:
         fan_in_fan_out=True,
     )
     model = get_peft_model(backbone, lora).eval()
-    width = backbone.config.hidden_size
-    head = torch.nn.ModuleDict({name: torch.nn.Linear(width, HEAD_DIM) for name in "qk"})
-    adapter = [weight for weight in model.parameters() if weight.requires_grad]
-    optimizer = torch.optim.Adam(
-        [{"params": adapter, "lr": 5e-3}, {"params": head.parameters()}], 3e-4
-    )
-    for step in range(STEPS):
-        loss = loss_of(model, head, encoder, [draw_question(draw) for _ in range(BATCH)])
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-        print(f"step {step}: loss {loss.item():.3f}")
+    with torch.no_grad():
+        seen = read(model, encoder, draw_questions(draw, HEAD_QUESTIONS))
+    head = Head(seen)
+    descend("head", head.parameters(), (head.loss(seen) for _ in range(HEAD_STEPS)))
+    batches = (read(model, encoder, draw_questions(draw, BATCH)) for _ in range(ADAPTER_STEPS))
+    descend("adapter", model.parameters(), map(head.loss, batches))
     model.save_pretrained(folder, save_embedding_layers=False)
     # Both name the base model by its path on this machine.
     (folder / "README.md").unlink(missing_ok=True)
     config = json.loads((folder / "adapter_config.json").read_bytes())
     config["base_model_name_or_path"] = BASE
     (folder / "adapter_config.json").write_text(json.dumps(config, indent=2, sort_keys=True))
-    saved = {"base": BASE, "base_revision": None, "head": head.state_dict(), "head_dim": HEAD_DIM}
+    saved = {
+        "base": BASE,
+        "base_revision": None,
+        "head": head.for_raw_features(),
+        "head_dim": HEAD_DIM,
+    }
     torch.save({**saved, "temperature": 1.0}, folder / "head.pt")
 
 

@@ -49,11 +49,15 @@ class CaseStore:
     def __len__(self) -> int:
         return len(self.list.cases)
 
+    def inputs(self, index: int) -> Arrays:
+        """Without the expected outputs, which may be a thousand times as large."""
+        with np.load(self._folder / "cases" / f"{index}.npz") as file:
+            return {name: file[f"in.{name}"] for name in self.list.inputs}
+
     def __getitem__(self, index: int) -> Case:
         with np.load(self._folder / "cases" / f"{index}.npz") as file:
-            inputs = {name: file[f"in.{name}"] for name in self.list.inputs}
             expected = {k.removeprefix("out."): file[k] for k in file if k.startswith("out.")}
-        return Case(self.list.cases[index], inputs, expected)
+        return Case(self.list.cases[index], self.inputs(index), expected)
 
     def __iter__(self) -> Iterator[Case]:
         return (self[index] for index in range(len(self)))

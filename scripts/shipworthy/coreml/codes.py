@@ -23,11 +23,11 @@ LOW_PSNR = Code(
     "equal.",
     _SEE_CAUSE,
 )
-LOGIT_ERROR = Code(
-    "logit-error",
+RELATIVE_ERROR = Code(
+    "relative-error",
     "error",
-    "The checkpoint's probabilities barely vary, so they would hide any fault, and the package's "
-    "logits are further off than `max_relative_logit_error`.",
+    "The checkpoint's answers vary too little for the gate to show a fault, and the package's "
+    "logits or tensors are further off than `max_relative_error`.",
     _SEE_CAUSE,
 )
 ARGMAX_MISMATCH = Code(

@@ -13,12 +13,12 @@ from shipworthy.core.errors import CannotCheck
 from shipworthy.core.files import files_under
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
-from shipworthy.coreml import mac
+from shipworthy.coreml.comparison import mac
+from shipworthy.coreml.comparison.subject import Subject
+from shipworthy.coreml.comparison.trial import Trial
 from shipworthy.coreml.executor import load
 from shipworthy.coreml.records import Device, Measurement, Run
 from shipworthy.coreml.settings import CompareStep, Unit
-from shipworthy.coreml.subject import Subject
-from shipworthy.coreml.trial import Trial
 
 
 def run(job: Job) -> None:
@@ -78,7 +78,10 @@ def run_natively(subject: Subject, unit: Unit) -> Run:
         backend="native",
         unit=unit,
         device=Device(**mac.describe_device()),
-        scores=[subject.score(case, session.predict(subject.feed(case))) for case in subject.cases],
+        scores=[
+            subject.score(case, session.predict(subject.feed(case.inputs)))
+            for case in subject.cases
+        ],
         load_seconds=session.load_seconds,
         milliseconds=session.time(next(subject.feeds())),
     )

@@ -1,6 +1,8 @@
 """The step that converts the exported program to one variant, and repairs it if need be."""
 
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -9,16 +11,16 @@ from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
-from shipworthy.coreml import repair
 from shipworthy.coreml.cases import CaseStore
-from shipworthy.coreml.compression import compress
+from shipworthy.coreml.comparison.inspection import growth, trace
+from shipworthy.coreml.comparison.trial import Outcome, Trial
+from shipworthy.coreml.conversion import repair
+from shipworthy.coreml.conversion.compression import compress
+from shipworthy.coreml.conversion.packaging import Converter, Origin, size_bytes
 from shipworthy.coreml.executor import load
-from shipworthy.coreml.inspection import growth, trace
-from shipworthy.coreml.packaging import Converter, Origin, size_bytes
 from shipworthy.coreml.plan import folder_of
 from shipworthy.coreml.records import Compression, Conversion, KeptOp, Repair
 from shipworthy.coreml.settings import ConvertStep
-from shipworthy.coreml.trial import Outcome, Trial
 
 MAX_REPAIR_ROUNDS = 4
 
@@ -41,20 +43,20 @@ def run(job: Job) -> None:
     probes, variant = CaseStore(export), settings.variant
     target = "iOS18" if variant == "int4" else settings.target
     converter = Converter(export / "program.pt2", probes.list.inputs, probes.list.outputs, target)
-    package, mended, compression, not_checked = job.folder / settings.file, None, None, []
+    package, mended, compression = job.folder / settings.file, None, None
+    not_checked: list[NotChecked] = []
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "plain.mlpackage")
         built = Built(path, converter.convert(path, fp32=variant == "fp32"))
-        try:
-            if settings.repair and variant != "fp32":
+        if settings.repair and variant != "fp32":
+            with _noting("whether a repair is due", not_checked):
                 built, mended = mend(converter, built, probes)
-        except CannotCheck as error:
-            not_checked.append(NotChecked(what="whether a repair is due", why=str(error)))
         if variant in ("fp32", "fp16"):
             shutil.move(built.path, package)
         else:
             compress(built.path, package, variant)
-            compression = None if not_checked else _what_compression_did(built, package, probes)
+            with _noting("the package before compression", not_checked):
+                compression = _what_compression_did(built, package, probes)
     Conversion(
         file=settings.file,
         variant=variant,
@@ -64,6 +66,15 @@ def run(job: Job) -> None:
         compression=compression,
         not_checked=not_checked,
     ).save(job.folder)
+
+
+@contextmanager
+def _noting(what: str, not_checked: list[NotChecked]) -> Iterator[None]:
+    """A package that the executor cannot run is still worth having: a Mac can."""
+    try:
+        yield
+    except CannotCheck as error:
+        not_checked.append(NotChecked(what=what, why=str(error)))
 
 
 def mend(converter: Converter, plain: Built, probes: CaseStore) -> tuple[Built, Repair | None]:
@@ -112,10 +123,10 @@ def _what_compression_did(whole: Built, package: Path, probes: CaseStore) -> Com
         return None
     case = probes[ran[0]]
     weights = sum(op.type.startswith("constexpr_") for op in after.program.ops)
-    _, found = trace(after.program, after.binding.feed(case), rounding=True)
+    _, found = trace(after.program, after.binding.feed(case.inputs), rounding=True)
     del after
     before = whole.trial(probes)
-    _, exact = trace(before.program, before.binding.feed(case), rounding=False)
+    _, exact = trace(before.program, before.binding.feed(case.inputs), rounding=False)
     return Compression(
         weights=weights,
         before_unrounded=before.score(case, rounding=False),

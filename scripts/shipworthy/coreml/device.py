@@ -12,9 +12,9 @@ from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.coreml.cases import Arrays
+from shipworthy.coreml.comparison.subject import Subject
 from shipworthy.coreml.records import Device, Evidence, Rejected, Run
 from shipworthy.coreml.settings import DeviceStep, Unit
-from shipworthy.coreml.subject import Subject
 
 
 class _UnitReport(BaseModel):

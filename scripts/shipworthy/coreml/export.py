@@ -9,10 +9,10 @@ from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.coreml.cases import Array, Case, CaseStore
-from shipworthy.coreml.checkpoint import open_task, write_cases
+from shipworthy.coreml.comparison.scores import score
 from shipworthy.coreml.records import GATES, Export
-from shipworthy.coreml.scores import score
 from shipworthy.coreml.settings import ExportStep
+from shipworthy.coreml.tasks.checkpoint import open_task, write_cases
 
 aten = torch.ops.aten
 # Ops that coremltools does not know, as others that it does.

@@ -5,10 +5,10 @@ from shipworthy.core.identity import identify_checkpoint, identify_tokenizer
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.core.steps import Result
-from shipworthy.coreml.binding import Binding
-from shipworthy.coreml.checkpoint import open_task, write_cases
+from shipworthy.coreml.comparison.binding import Binding
 from shipworthy.coreml.executor import describe
 from shipworthy.coreml.settings import ReferenceStep
+from shipworthy.coreml.tasks.checkpoint import open_task, write_cases
 
 
 def run(job: Job) -> Result:

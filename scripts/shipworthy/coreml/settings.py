@@ -137,8 +137,8 @@ class Limits(Settings):
     """Custom and regression: the lowest PSNR of any output, in dB."""
     min_psnr_fp32: Annotated[float, Field(gt=0)] = 80
     """The same for an fp32 package."""
-    max_relative_logit_error: Annotated[float, Field(ge=0)] = 0.1
-    """The RMS logit error over the logits' spread, where probabilities barely vary by case."""
+    max_relative_error: Annotated[float, Field(ge=0)] = 0.1
+    """The RMS error over the outputs' RMS, where the cases vary too little for the gate."""
     max_export_error: Share = 1e-4
     """The largest error of the exported program against the eager checkpoint."""
     max_skipped_share: Share = 0.1

@@ -20,10 +20,24 @@ class Backbone(torch.nn.Module):
         model.set_attn_implementation("eager")
         self.model = model
         self.causal = causal
+        self.additive = causal or self._takes_an_additive_mask()
+
+    def _takes_an_additive_mask(self) -> bool:
+        """Some encoders, such as DeBERTa and MPNet, misread or refuse it and build their own."""
+        ids = torch.arange(4)[None] + self.model.get_input_embeddings().num_embeddings // 2
+        mask = torch.tensor([[1, 1, 1, 0]])
+        try:
+            own = self.model(input_ids=ids, attention_mask=mask)[0]
+            return torch.allclose(
+                self.model(input_ids=ids, attention_mask=self._masks(mask))[0], own
+            )
+        except (RuntimeError, ValueError, IndexError):
+            return False
 
     def forward(self, input_ids: torch.Tensor, attention_mask: torch.Tensor) -> Any:
         extra = {"use_cache": False} if self.causal else {}
-        return self.model(input_ids=input_ids, attention_mask=self._masks(attention_mask), **extra)
+        mask = self._masks(attention_mask) if self.additive else attention_mask
+        return self.model(input_ids=input_ids, attention_mask=mask, **extra)
 
     def _masks(self, attention_mask: torch.Tensor) -> torch.Tensor | dict[str, torch.Tensor]:
         config, length = self.model.config, attention_mask.shape[1]

@@ -119,8 +119,9 @@ class Custom(Task):
         name = f"shape {', '.join(str(list(shape)) for shape in shapes.values())}"
         inputs = {}
         for key, array in self._cases[0].items():
-            places = (np.arange(n) % size for n, size in zip(shapes[key], array.shape, strict=True))
-            inputs[key] = array[np.ix_(*places)]
+            sizes = zip(shapes[key], array.shape, strict=False)
+            places = [np.arange(wanted) % size for wanted, size in sizes]
+            inputs[key] = array[np.ix_(*places)] if places else array
         try:
             return self._case(name, inputs, built_in=True)
         except CannotCheck as error:
@@ -176,7 +177,8 @@ def _continuous(array: Array) -> bool:
 
 
 def _shapes(inputs: Arrays) -> Shapes:
-    return {name: array.shape for name, array in inputs.items()}
+    """Core ML has no scalar inputs, and takes one as a list of one."""
+    return {name: array.shape or (1,) for name, array in inputs.items()}
 
 
 def _fits(shapes: Shapes, layout: Layout) -> bool:
@@ -184,7 +186,7 @@ def _fits(shapes: Shapes, layout: Layout) -> bool:
         if bounds := layout.ranges.get(name):
             pairs = zip(shape, bounds, strict=False)
             return len(shape) == len(bounds) and all(a <= size <= b for size, (a, b) in pairs)
-        return any((shape or (1,)) == (known[name] or (1,)) for known in layout.shapes)
+        return any(shape == known[name] for known in layout.shapes)
 
     return all(fits(name, shape) for name, shape in shapes.items())
 

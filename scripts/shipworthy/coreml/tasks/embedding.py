@@ -10,7 +10,7 @@ from transformers import AutoModel
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.coreml.cases import Arrays
-from shipworthy.coreml.scores import pool
+from shipworthy.coreml.comparison.scores import pool
 from shipworthy.coreml.settings import Pooling
 from shipworthy.coreml.tasks.backbone import Backbone, is_causal
 from shipworthy.coreml.tasks.classification import last_real

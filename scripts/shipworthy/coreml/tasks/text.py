@@ -1,5 +1,7 @@
 """What the tasks that read tokens share: padding, and the choice of built-in cases."""
 
+import math
+import random
 from abc import abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -12,8 +14,8 @@ import torch
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
 from shipworthy.coreml.cases import Array, Arrays, Case
+from shipworthy.coreml.comparison.scores import logit_rows
 from shipworthy.coreml.records import GATES, CaseInfo, Skipped
-from shipworthy.coreml.scores import logit_rows
 from shipworthy.coreml.settings import CaseSettings
 from shipworthy.coreml.tasks.case_files import TextRow, read_rows
 from shipworthy.coreml.tasks.loading import longest_input
@@ -23,7 +25,9 @@ from shipworthy.coreml.tasks.unsure import UNSURE_MARGIN, Words, least_sure, mar
 
 SHOWN_CHARACTERS = 80
 SHORT_TOKENS = 12
+MAIN_LENGTH = 128
 UNSURE_STARTS = 8
+TRIALS, SHORT_TRIALS = 24, 64
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,13 @@ class TextTask(Task):
     def cases(self, layout: Layout, settings: CaseSettings) -> Iterator[Case | Skipped]:
         usable = self._usable(layout)
         own = list(self.own_drafts(settings, max(usable, key=_length)))
+        # A flexible package's default is often its least size, which has no room for most cases.
+        main = min(usable, key=lambda shapes: abs(_length(shapes) - MAIN_LENGTH))
         if layout.masked:
-            yield from self._built_in(CASES, usable[0], search=(True, True, True))
-        for seed, shapes in enumerate(usable[1:] if layout.masked else usable):
-            yield from self._other_shape(seed, shapes, layout.masked)
+            yield from self._built_in(CASES, main, search=(True, True, True))
+        for seed, shapes in enumerate(usable):
+            if shapes is not main or not layout.masked:
+                yield from self._other_shape(seed, shapes, layout.masked)
         for draft in own:
             yield self._finish(draft, _fitting(draft, usable, layout))
 
@@ -76,6 +83,9 @@ class TextTask(Task):
         ids = self.tokenizer(text, verbose=False)["input_ids"]
         if truncated := len(ids) > limit:
             ids = self.tokenizer(text, truncation=True, max_length=limit)["input_ids"][:limit]
+        if not ids and info.built_in:
+            # A tokenizer may drop what it does not know, which is no fault of the package.
+            ids = self._any_ids(text, min(limit, SHORT_TOKENS))
         if not ids:
             return Skipped(name=info.name, built_in=info.built_in, why="it has no tokens")
         shown = {"text": text[:SHOWN_CHARACTERS], "truncated": truncated and not info.built_in}
@@ -90,8 +100,18 @@ class TextTask(Task):
         return None
 
     def more_drafts(self, texts: Texts, shapes: Shapes) -> Iterator[Draft | Skipped]:
-        """Built-in cases that only this task has."""
-        return iter(())
+        """Built-in cases that are more than a text."""
+        size = min(_length(shapes), 2 * SHORT_TOKENS)
+        draft = self._sized("ids from the whole vocabulary", texts.prose(0, size), shapes, size)
+        if isinstance(draft, Draft) and (inner := len(draft.ids) - 2) > 0:
+            ids = [draft.ids[0], *self._any_ids(texts.sentences[0], inner), draft.ids[-1]]
+            yield Draft(draft.info.model_copy(update={"text": ""}), ids)
+
+    def _any_ids(self, seed: str, count: int) -> list[int]:
+        """Ordinary tokens, which end in the very last one."""
+        known = range(min(self.rows, len(self.tokenizer)))
+        ordinary = sorted(set(known) - set(self.tokenizer.all_special_ids))
+        return [*random.Random(seed).choices(ordinary, k=count - 1), ordinary[-1]]
 
     def pad(self, draft: Draft, shapes: Shapes, row: int) -> Arrays:
         """Other rows of a batch hold other tokens, so that a package that mixes rows shows it."""
@@ -108,6 +128,11 @@ class TextTask(Task):
                 f"but the model embeds only {self.rows} ids."
             )
         return torch.tensor([draft.ids])
+
+    @property
+    def _picks_a_class(self) -> bool:
+        """A language model needs no search: it is unsure of some next token in any text."""
+        return self.reading in ("softmax", "sigmoid", "options")
 
     def _usable(self, layout: Layout) -> list[Shapes]:
         usable = [s for s in layout.shapes if _length(s) <= (self.longest or _length(s))]
@@ -131,15 +156,10 @@ class TextTask(Task):
         drafts = [self._sized("one word", texts.sentences[0].split()[1:2], shapes, length)]
         drafts += [self._sized(n, [text], shapes, length) for n, text in texts.unusual.items()]
         drafts += self.more_drafts(texts, shapes)
-        sizes = {"short": min(SHORT_TOKENS, length), "middle": max(length // 2, 4), "full": length}
+        sizes = {"short": min(SHORT_TOKENS, length), "middle": (length + 1) // 2, "full": length}
         for seed, (size, limit) in enumerate(sizes.items()):
             drafts.append(self._sized(f"{size} length", texts.prose(seed, limit), shapes, limit))
-            # Among a text's many next tokens some are always unsure, so that needs no search.
-            if (
-                search[seed]
-                and GATES[self.reading] == "probability"
-                and self.reading != "next-token"
-            ):
+            if search[seed] and self._picks_a_class:
                 drafts.append(self._unsure(f"{size} length, unsure", texts, shapes, limit))
         for draft in drafts:
             yield self._finish(draft, shapes)
@@ -147,10 +167,13 @@ class TextTask(Task):
     def _other_shape(self, seed: int, shapes: Shapes, masked: bool) -> Iterator[Case | Skipped]:
         length, name = _length(shapes), f"shape {list(shapes['input_ids'])}"
         full = self._sized(f"{name}, full", CASES.prose(10 + seed, length), shapes, length)
+        if isinstance(full, Skipped):
+            self.not_checked.append(NotChecked(what=name, why=f"no case fits: {full.why}"))
+            return
         yield self._finish(full, shapes)
         if length >= SHORT_TOKENS:
             limit = length // 2 if masked else length
-            if GATES[self.reading] == "probability" and self.reading != "next-token":
+            if self._picks_a_class:
                 second = self._unsure(f"{name}, unsure", CASES, shapes, limit)
             else:
                 second = self._sized(f"{name}, other text", CASES.prose(seed, limit), shapes, limit)
@@ -163,8 +186,12 @@ class TextTask(Task):
                 return np.zeros((1, 2))
             return logit_rows(self.reading, self.expect(draft)["logits"])
 
-        starts = [texts.prose(100 + seed, limit) for seed in range(UNSURE_STARTS)]
-        return self._sized(name, least_sure(logits, starts), shapes, limit)
+        # Few more words than fit, since a change beyond the cut would be a wasted trial.
+        tokens = len(self.tokenizer(" ".join(texts.prose(0, limit)), verbose=False)["input_ids"])
+        words = min(limit, math.ceil(limit * limit / max(1, tokens)) + 1)
+        starts = [texts.prose(100 + seed, words) for seed in range(UNSURE_STARTS)]
+        trials = SHORT_TRIALS if limit <= SHORT_TOKENS else TRIALS
+        return self._sized(name, least_sure(logits, starts, trials), shapes, limit)
 
     def _finish(self, draft: Draft | Skipped, shapes: Shapes | str) -> Case | Skipped:
         if isinstance(draft, Skipped):
@@ -194,5 +221,5 @@ def _fitting(draft: Draft | Skipped, usable: list[Shapes], layout: Layout) -> Sh
     if layout.masked or _length(shapes) == tokens:
         return shapes
     if tokens >= layout.ranges["input_ids"][1][0]:
-        return {"input_ids": (shapes["input_ids"][0], tokens)}
+        return {name: (*shape[:-1], tokens) for name, shape in shapes.items()}
     return f"it has {tokens} tokens, fewer than a package without a mask takes"

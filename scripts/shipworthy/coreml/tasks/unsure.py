@@ -9,7 +9,6 @@ from shipworthy.coreml.cases import Array
 
 UNSURE_MARGIN = 1.0
 """Top two logits this close are probabilities no further apart than about 0.73 and 0.27."""
-MAX_TRIALS = 24
 
 Words = list[str]
 
@@ -22,7 +21,7 @@ def margin(rows: Array) -> float:
     return float((top[:, 1] - top[:, 0]).min())
 
 
-def least_sure(logits: Callable[[Words], Array], starts: Sequence[Words]) -> Words:
+def least_sure(logits: Callable[[Words], Array], starts: Sequence[Words], trials: int) -> Words:
     """Walk from one text towards another that is answered differently, then change single words.
 
     The texts of `starts` have equally many words.
@@ -52,7 +51,7 @@ def least_sure(logits: Callable[[Words], Array], starts: Sequence[Words]) -> Wor
         else:
             low = middle
     draw, vocabulary = random.Random(0), [word for words in starts for word in words]
-    for _ in range(MAX_TRIALS - len(tried)):
+    for _ in range(trials - len(tried)):
         if found():
             break
         words = best()

@@ -52,16 +52,18 @@ def every_argmax_agrees(dossier: Dossier) -> Iterator[Finding]:
 def cases_can_show_a_fault(dossier: Dossier) -> Iterator[Finding]:
     if dossier.insensitive:
         gate = dossier.gate
-        instead = ", so the logits are compared as well" if dossier.reads_logits else ""
+        instead = (
+            ", so the relative error is limited as well" if dossier.needs_relative_error else ""
+        )
         yield codes.INSENSITIVE_CASES.finding(
             f"One constant answer to all cases would have a {gate.noun} of about "
             f"{gate.show(dossier.cases.constant_error)}{instead}."
         )
     for run in dossier.runs:
-        if not dossier.logits_pass(run.scores):
-            yield codes.LOGIT_ERROR.finding(
-                f"The logits err by {relative_error(run.scores):.3g} of their own spread on "
-                f"{label(run)}; the limit is {dossier.limits.max_relative_logit_error:g}."
+        if not dossier.relative_error_passes(run.scores):
+            yield codes.RELATIVE_ERROR.finding(
+                f"The outputs err by {relative_error(run.scores):.3g} of their own size on "
+                f"{label(run)}; the limit is {dossier.limits.max_relative_error:g}."
             )
 
 

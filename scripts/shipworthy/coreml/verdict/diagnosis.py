@@ -53,7 +53,7 @@ def cause_of_failure(dossier: Dossier) -> Cause | None:
 def _roughly_right(dossier: Dossier, score: Score) -> bool:
     """Right by the default gate, however tight the user's is."""
     default = gate_for(dossier.cases.reading, Limits())
-    return default.passes(score.error) and dossier.logits_pass([score])
+    return default.passes(score.error) and dossier.relative_error_passes([score])
 
 
 def _swapped(dossier: Dossier, autopsy: Autopsy) -> bool:

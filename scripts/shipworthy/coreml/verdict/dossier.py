@@ -61,21 +61,22 @@ class Dossier:
         return self.gate.halved(self.cases.constant_error) <= min(self.gate.bound, default.bound)
 
     @cached_property
-    def reads_logits(self) -> bool:
-        return self.insensitive and GATES[self.cases.reading] == "probability"
+    def needs_relative_error(self) -> bool:
+        """A cosine is a relative error already."""
+        return self.insensitive and GATES[self.cases.reading] != "cosine"
 
     def is_tie(self, flip: Flip) -> bool:
         return flip.gap <= 2 * flip.error and self.gate.passes(flip.error)
 
-    def logits_pass(self, scores: list[Score]) -> bool:
-        limit = self.limits.max_relative_logit_error
-        return not self.reads_logits or relative_error(scores) <= limit
+    def relative_error_passes(self, scores: list[Score]) -> bool:
+        limit = self.limits.max_relative_error
+        return not self.needs_relative_error or relative_error(scores) <= limit
 
     def passes(self, scores: list[Score]) -> bool:
         return (
             all(self.gate.passes(score.error) for score in scores)
             and all(self.is_tie(flip) for score in scores for flip in score.flips)
-            and self.logits_pass(scores)
+            and self.relative_error_passes(scores)
         )
 
 

@@ -42,6 +42,7 @@ def _errors(dossier: Dossier, runs: list[Run]) -> dict[str, Any]:
 
     figures = {
         "min_psnr": worst(min, (score.psnr for score in scores)),
+        "relative_error": worst(max, (relative_error(run.scores) for run in runs)),
         dossier.gate.metric: dossier.gate.value(max(score.error for score in scores)),
     }
     if GATES[dossier.cases.reading] != "probability":
@@ -52,7 +53,6 @@ def _errors(dossier: Dossier, runs: list[Run]) -> dict[str, Any]:
         "ties": max(sum(dossier.is_tie(f) for s in run.scores for f in s.flips) for run in runs),
         "unsure_cases": sum(case.unsure for case in dossier.cases.cases),
         "max_logit_error": worst(max, (score.max_difference for score in scores)),
-        "relative_logit_error": worst(max, (relative_error(run.scores) for run in runs)),
         "max_kl": worst(max, (score.kl for score in scores)),
         **_accuracy(dossier, runs),
     }

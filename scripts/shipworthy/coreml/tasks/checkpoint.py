@@ -11,8 +11,8 @@ from shipworthy.core.findings import NotChecked
 from shipworthy.core.job import Job
 from shipworthy.coreml.base import locate_base
 from shipworthy.coreml.cases import Case, save_case, sha256_arrays
+from shipworthy.coreml.comparison.scores import Spread
 from shipworthy.coreml.records import CaseList, Skipped
-from shipworthy.coreml.scores import Spread
 from shipworthy.coreml.settings import CheckpointSettings, TaskName
 from shipworthy.coreml.tasks.task import Task
 

@@ -8,12 +8,12 @@ from itertools import combinations
 import numpy as np
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.coreml.binding import Binding
 from shipworthy.coreml.cases import Arrays, Case, CaseStore
+from shipworthy.coreml.comparison.binding import Binding
+from shipworthy.coreml.comparison.inspection import Graph, Scanner, growth, trace
+from shipworthy.coreml.comparison.scores import failed, score
 from shipworthy.coreml.executor import Observer, Op, Program
-from shipworthy.coreml.inspection import Graph, Scanner, growth, trace
 from shipworthy.coreml.records import Autopsy, Scan, Score
-from shipworthy.coreml.scores import failed, score
 
 MAX_OUTPUTS_TO_SWAP = 12
 
@@ -55,7 +55,9 @@ class Trial:
         rounding: bool | Callable[[Op], bool] = True,
         observe: Observer | None = None,
     ) -> Score:
-        outputs = self.program.predict(self.binding.feed(case), rounding=rounding, observe=observe)
+        outputs = self.program.predict(
+            self.binding.feed(case.inputs), rounding=rounding, observe=observe
+        )
         return self._score(case, outputs)
 
     def _score(self, case: Case, outputs: Arrays) -> Score:
@@ -65,7 +67,7 @@ class Trial:
         """Every case. If none of them runs, the fault may be the executor's, so that is raised."""
         scanner, scores, milliseconds, refusal = Scanner(self.graph), [], [], None
         for case in self.cases:
-            feed, observe = self.binding.feed(case), scanner.observer(case.info.name)
+            feed, observe = self.binding.feed(case.inputs), scanner.observer(case.info.name)
             started = time.perf_counter()
             try:
                 outputs = self.program.predict(feed, observe=observe)
@@ -81,7 +83,7 @@ class Trial:
 
     def autopsy(self, index: int) -> Autopsy:
         case = self.cases[index]
-        feed = self.binding.feed(case)
+        feed = self.binding.feed(case.inputs)
         exact_outputs, exact = trace(self.program, feed, rounding=False)
         outputs, rounded = trace(self.program, feed, rounding=True)
         unrounded = self._score(case, exact_outputs)

@@ -10,7 +10,7 @@ from coremltools._deps import kmeans1d
 from coremltools.optimize import coreml as optimize
 
 from shipworthy.coreml.cases import Array
-from shipworthy.coreml.packaging import save
+from shipworthy.coreml.conversion.packaging import save
 from shipworthy.coreml.settings import Variant
 
 SMALLEST_WEIGHT = 2048

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from shipworthy.core.job import Job
-from shipworthy.coreml import mac
-from shipworthy.coreml.binding import Binding
 from shipworthy.coreml.cases import Array, Arrays, Case, CaseStore
+from shipworthy.coreml.comparison import mac
+from shipworthy.coreml.comparison.binding import Binding
+from shipworthy.coreml.comparison.scores import failed, score
 from shipworthy.coreml.executor import describe
 from shipworthy.coreml.plan import folder_of
 from shipworthy.coreml.records import Conversion, Score
-from shipworthy.coreml.scores import failed, score
 from shipworthy.coreml.settings import PackageStep
 
 
@@ -38,14 +38,14 @@ class Subject:
         conversion = Conversion.load(folder := folder_of(job, "convert"))
         return cls(folder / conversion.file, cases, modules=conversion.modules)
 
-    def feed(self, case: Case) -> Arrays:
+    def feed(self, inputs: Arrays) -> Arrays:
         """In the two types that coremltools passes to Core ML as they are."""
         whole = {f.name for f in self.binding.inputs.values() if f.dtype.startswith("int")}
-        arrays = self.binding.feed(case).items()
+        arrays = self.binding.feed(inputs).items()
         return {name: a.astype(np.int32 if name in whole else np.float32) for name, a in arrays}
 
     def feeds(self) -> Iterator[Arrays]:
-        return map(self.feed, self.cases)
+        return (self.feed(self.cases.inputs(index)) for index in range(len(self.cases)))
 
     def score(self, case: Case, outputs: Mapping[str, Array] | str) -> Score:
         """Text in place of outputs says why there are none."""

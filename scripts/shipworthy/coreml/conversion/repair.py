@@ -7,11 +7,11 @@ import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, TypeVar
 
+from shipworthy.coreml.comparison.inspection import FP16_MAX, NEAR_LIMIT, Graph, Scanner
+from shipworthy.coreml.comparison.trial import Outcome, Trial
 from shipworthy.coreml.executor import Op
 from shipworthy.coreml.gates import gate_for
-from shipworthy.coreml.inspection import FP16_MAX, NEAR_LIMIT, Graph, Scanner
 from shipworthy.coreml.settings import Limits
-from shipworthy.coreml.trial import Outcome, Trial
 
 # Once a repair is due, it leaves this much room for inputs that the probes do not resemble.
 ROOMY = FP16_MAX / 4

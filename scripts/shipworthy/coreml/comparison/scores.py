@@ -26,12 +26,20 @@ def score(cases: CaseList, case: Case, outputs: Mapping[str, Array]) -> Score:
     """`outputs` are as a package returns them, under the checkpoint's names."""
     try:
         with np.errstate(all="ignore"):
-            if cases.reading == "tensors":
+            if cases.reading == "tensors" and cases.task != "custom":
+                if "logits" not in outputs:
+                    raise WrongShape("The package gives probabilities, and the model a score.")
+                scores = [
+                    _tensor(
+                        "logits", case.expected["logits"], _own_row(case, outputs["logits"]), cases
+                    )
+                ]
+            elif cases.reading == "tensors":
                 scores = [_tensor(n, e, outputs[n], cases) for n, e in case.expected.items()]
             elif cases.reading == "embedding":
                 scores = [_embedding(case, outputs["embedding"], cases.pooling)]
             else:
-                scores = [_distribution(cases.reading, case, n, a) for n, a in outputs.items()]
+                scores = [_distribution(cases, case, n, a) for n, a in outputs.items()]
     except WrongShape as error:
         return failed(str(error))
     worst = max(scores, key=lambda each: each.error)
@@ -80,7 +88,8 @@ def _wrong(name: str, array: Array, expected: str) -> WrongShape:
     return WrongShape(f"The output {name} has shape {list(array.shape)}; expected {expected}.")
 
 
-def _distribution(reading: Reading, case: Case, name: str, array: Array) -> Score:
+def _distribution(cases: CaseList, case: Case, name: str, array: Array) -> Score:
+    reading = cases.reading
     expected, found = case.expected["logits"], _own_row(case, array)
     width = expected.shape[-1]
     if reading == "next-token":
@@ -101,13 +110,13 @@ def _distribution(reading: Reading, case: Case, name: str, array: Array) -> Scor
     # A logit of minus infinity is a probability of zero; any other that is not finite is a fault.
     if not (np.isfinite(found.max(-1)).all() and (not given or np.isfinite(found).all())):
         return Score(error=math.inf, finite=False, output=name, rows=len(found), found="NaN")
-    return _rows(case.info, name, expected, found, given)
+    return _rows(case.info, name, expected, found, cases.peaks.get("logits", 0))
 
 
-def _rows(info: CaseInfo, name: str, expected: Array, found: Array, given: bool) -> Score:
+def _rows(info: CaseInfo, name: str, expected: Array, found: Array, peak: float) -> Score:
     """Found rows may be wider: probability that lands in an unused slot is missed elsewhere."""
-    error = difference = noise = signal = peak = kl = 0.0
-    flips, width = [], expected.shape[1]
+    error = difference = noise = signal = kl = 0.0
+    flips, width, given = [], expected.shape[1], name == "probabilities"
     for start in range(0, len(expected), ROWS_AT_ONCE):
         want = expected[start : start + ROWS_AT_ONCE].astype(np.float64)
         got = found[start : start + ROWS_AT_ONCE].astype(np.float64)
@@ -126,11 +135,9 @@ def _rows(info: CaseInfo, name: str, expected: Array, found: Array, given: bool)
         delta = np.maximum((log_q if given else got)[:, :width], -1e4) - np.maximum(
             log_p if given else want, -1e4
         )
-        centred = want - want.mean(-1, keepdims=True)
         difference = max(difference, np.abs(delta).max())
         noise += delta.var(-1).sum()
-        signal += np.square(centred).mean(-1).sum()
-        peak = max(peak, np.abs(centred).max())
+        signal += want.var(-1).sum()
     rows = len(expected)
     return Score(
         error=error,

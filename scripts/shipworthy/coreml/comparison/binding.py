@@ -7,7 +7,7 @@ import numpy as np
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
-from shipworthy.coreml.cases import Array, Arrays, Case
+from shipworthy.coreml.cases import Array, Arrays
 from shipworthy.coreml.executor import Feature
 from shipworthy.coreml.settings import TaskName
 from shipworthy.coreml.tasks.task import Layout, Shapes
@@ -71,9 +71,9 @@ class Binding:
                     f"but {name} has {rank} axes, with the batch first and the length last."
                 )
 
-    def feed(self, case: Case) -> Arrays:
+    def feed(self, inputs: Arrays) -> Arrays:
         """A case's inputs under the package's names."""
-        arrays = dict(case.inputs)
+        arrays = dict(inputs)
         if self._text:
             ids = arrays["input_ids"]
             arrays["token_type_ids"] = np.zeros_like(ids)

@@ -1,0 +1,1 @@
+"""From an exported program to a saved package: precision, repair and compression."""

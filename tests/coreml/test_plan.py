@@ -1,0 +1,72 @@
+import pytest
+from pydantic import ValidationError
+
+from shipworthy.core.settings import PathRules
+from shipworthy.coreml.plan import plan
+from shipworthy.coreml.settings import Limits, ModelSettings
+
+BASE = {"task": "decision", "checkpoint": "org/name", "packages": {"shipped": "a.mlpackage"}}
+
+
+def steps(**settings):
+    planned = plan("m", ModelSettings.model_validate(BASE | settings))
+    return {step.folder.removeprefix("models/m/"): step for step in planned}
+
+
+def changed(**settings):
+    before = steps()
+    return {folder for folder, step in steps(**settings).items() if before.get(folder) != step}
+
+
+@pytest.mark.parametrize("threshold", Limits.model_fields)
+def test_a_threshold_reaches_only_the_judges(threshold):
+    assert changed(**{threshold: 0.123}) == {"fp16", "shipped"}
+
+
+@pytest.mark.parametrize(
+    ("settings", "folders"),
+    [
+        ({"trained_by": "pilot", "tokenizer": "main", "trained_on": ["prose"]}, set()),
+        ({"cases": "own.jsonl"}, {"checkpoint/reference", "shipped/reference"}),
+        ({"length": 64}, {"checkpoint/export", "checkpoint/reference"}),
+        ({"repair": False}, {"fp16/convert"}),
+        ({"variants": ["int8", "FP16"]}, {"int8", "int8/convert", "int8/compare"}),
+        ({"device_results": {"fp16": "mac.npz"}}, {"fp16", "fp16/device"}),
+    ],
+)
+def test_a_setting_reaches_only_the_steps_that_use_it(settings, folders):
+    assert changed(**settings) == folders
+
+
+def test_only_optional_variants_are_optional():
+    judges = [step for step in steps(optional_variants="int4").values() if step.check]
+    assert {step.check: step.optional for step in judges} == {
+        "coreml/m/fp16": False,
+        "coreml/m/int4": True,
+        "coreml/m/shipped": False,
+    }
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"optional_variants": ["fp16"]}, "in both variants"),
+        ({"packages": {"FP16": "a"}}, "is taken"),
+        ({"packages": {"checkpoint": "a"}}, "is taken"),
+        ({"device_results": {"int8": "a"}}, "no variant or package"),
+        ({"pooling": "cls"}, "does not apply"),
+        ({"task": "custom"}, "file.py:Name"),
+        ({"units": []}, "at least 1"),
+        ({"max_probability_error": float("nan")}, "finite"),
+    ],
+)
+def test_settings_that_make_no_sense_are_refused(settings, message):
+    with pytest.raises(ValidationError, match=message):
+        ModelSettings.model_validate(BASE | settings)
+
+
+def test_a_missing_checkpoint_is_named_with_its_nearest_spelling(tmp_path):
+    (tmp_path / "router").mkdir()
+    settings = {"task": "decision", "checkpoint": str(tmp_path / "ruoter")}
+    with pytest.raises(ValidationError, match=r"Did you mean .*router"):
+        ModelSettings.model_validate(settings, context=PathRules())

@@ -1,0 +1,39 @@
+"""Published checkpoints, at short lengths."""
+
+import pytest
+
+from shipworthy.core.layout import WORKFLOW
+from tests.coreml.tiny import checks, codes, finding
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.mark.parametrize(
+    ("task", "checkpoint", "reads"),
+    [
+        ("text-classification", "distilbert/distilbert-base-uncased-finetuned-sst-2-english", []),
+        ("embedding", "sentence-transformers/all-MiniLM-L6-v2", []),
+        ("causal-lm", "distilbert/distilgpt2", []),
+        ("custom", f"{WORKFLOW}/examples/resnet18.py:build", ["timm/resnet18.a1_in1k"]),
+        ("custom", f"{WORKFLOW}/examples/whisper_encoder.py:build", ["openai/whisper-tiny"]),
+    ],
+    ids=["DistilBERT", "MiniLM", "distilgpt2", "ResNet-18", "Whisper"],
+)
+def test_fp16_passes(tmp_path, task, checkpoint, reads):
+    check = checks(tmp_path, task=task, checkpoint=checkpoint, reads=reads, length=32)["fp16"]
+    assert check.status == "pass"
+    assert "insensitive-cases" not in codes(check, "warning")
+    if task == "text-classification":
+        assert check.metrics["unsure_cases"] >= 3
+
+
+def test_smollm2_fails_in_plain_fp16_and_passes_once_repaired(tmp_path):
+    model = {"task": "causal-lm", "checkpoint": "HuggingFaceTB/SmolLM2-135M-Instruct", "length": 32}
+    broken = checks(tmp_path, **model, repair=False)["fp16"]
+    assert (broken.status, broken.details["diagnosis"]) == ("fail", "precision")
+    overflow = finding(broken, "fp16-overflow").where
+    assert overflow["op_type"] == "pow" and overflow["module"].endswith("layernorm")
+    mended = checks(tmp_path, **model)["fp16"]
+    assert mended.status == "pass"
+    assert mended.metrics["size_bytes"] <= 1.02 * broken.metrics["size_bytes"]
+    assert mended.details["repair"]["unseen_cases"] == mended.metrics["cases"]
