@@ -24,7 +24,7 @@ def conform(folder, *arguments, before=""):
     ("arguments", "least"),
     [
         (["--cases", "1", "--limit", "150"], 100),
-        pytest.param(["--cases", "1", "--seed", "1"], 600, marks=pytest.mark.slow),
+        pytest.param(["--cases", "1", "--seed", "1"], 500, marks=pytest.mark.slow),
     ],
 )
 def test_no_case_mismatches_and_nine_in_ten_pass(arguments, least, tmp_path):

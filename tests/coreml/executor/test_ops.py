@@ -100,6 +100,32 @@ def test_converted_pytorch_layers_give_what_pytorch_gives(make, tmp_path):
         np.testing.assert_allclose(value, call(x).detach(), atol=2e-5, err_msg=str(call))
 
 
+def test_ops_that_coremltools_never_predicts_with(tmp_path):
+    x, y = np.float32([-1.5, -0.2, 0.2, 2.0]), np.float32([-1, 1, -1, 1])
+
+    def function(x, y):
+        a, b = mb.greater(x=x, y=0.0), mb.greater(x=y, y=0.0)
+        pairs = [each(x=a, y=b) for each in (mb.logical_and, mb.logical_or, mb.logical_xor)]
+        flags = [mb.cast(x=each, dtype="int32") for each in (*pairs, mb.logical_not(x=a))]
+        return mb.ceil(x=x), *flags
+
+    found = run(function, {"x": x, "y": y}, tmp_path)
+
+    expected = [[-1, 0, 1, 2], [0, 0, 0, 1], [0, 1, 1, 1], [0, 1, 1, 0], [1, 1, 0, 0]]
+    assert [each.tolist() for each in found] == expected
+
+
+def test_products_take_integer_weights(tmp_path):
+    weight = np.int32([[1, 2], [3, 4]])
+
+    def function(x):
+        return mb.linear(x=x, weight=weight, bias=np.int32([10, 20])), mb.matmul(x=x, y=weight)
+
+    found = run(function, {"x": np.float32([[0.5, 0.25]])}, tmp_path)
+
+    assert [each.tolist() for each in found] == [[[11, 22.5]], [[1.25, 2]]]
+
+
 def test_a_negative_index_counts_from_the_end_only_before_ios_17(tmp_path):
     arrays = {"x": normal(3, 2), "i": np.int32([[-1, 0]])}
 

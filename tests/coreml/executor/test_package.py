@@ -174,6 +174,16 @@ def test_a_result_of_another_shape_than_declared_is_refused(package):
         load(package).predict(ARRAYS)
 
 
+def test_a_tensor_past_the_limit_is_refused_before_any_work(package):
+    def widen(ops, model):
+        ops["linear"].outputs[0].type.tensorType.dimensions[1].constant.size = 2**31 + 1
+
+    edit(package, widen)
+
+    with pytest.raises(CannotCheck, match="up to 2,147,483,648 values, and dense has"):
+        load(package)
+
+
 def test_image_inputs_and_classifier_outputs_are_refused_by_name(tmp_path):
     with pytest.raises(CannotCheck, match="x is of type image"):
         image = ct.ImageType("x", (1, 3, 4, 4))

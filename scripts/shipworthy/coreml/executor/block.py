@@ -38,7 +38,9 @@ class Runner:
         self._inputs = [variable.name for variable in block.inputs]
         self._outputs = [_getter(name, constants) for name in block.outputs]
         self._calls = [_Call(op, constants, opset) for op in block.ops if not op.is_constant]
-        self.reads = {name for call in self._calls for name in call.reads} | set(block.outputs)
+        self.reads: set[str] = {name for call in self._calls for name in call.reads} | set(
+            block.outputs
+        )
         last_use: dict[str, _Call] = {}
         for call in self._calls:
             last_use.update((name, call) for name in call.op.outputs)
@@ -79,7 +81,7 @@ class _Call:
         self.op = op
         self.frees: list[str] = []
         self._blocks = [Runner(block, constants, opset) for block in op.blocks]
-        self.reads = set(op.inputs).union(*(block.reads for block in self._blocks))
+        self.reads: set[str] = set(op.inputs).union(*(block.reads for block in self._blocks))
         self._readers: dict[str, Callable[[Values], Any]] = {}
         fixed: dict[str, Any] = {"opset": opset} if "opset" in kernel.forms else {}
         for name, arguments in op.arguments.items():

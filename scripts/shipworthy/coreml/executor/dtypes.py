@@ -65,7 +65,7 @@ _PIECE = 1 << 17
 def hold(array: Array) -> Tensor:
     """A copy of an array as ops take it: fp32, int32 or bool."""
     held = {"f": torch.float32, "b": torch.bool}.get(array.dtype.kind, torch.int32)
-    return torch.from_numpy(np.require(array, requirements="CW")).to(held, copy=True)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(held, copy=True)
 
 
 def narrow(value: Tensor, dtype: DType, *, in_place: bool = False) -> Tensor:

@@ -12,6 +12,8 @@ from shipworthy.coreml.executor.package import Package
 
 Shape = tuple[int | None, ...]
 
+MAX_ELEMENTS = 2**31
+
 
 @dataclass(frozen=True)
 class Variable:
@@ -46,7 +48,7 @@ class Stored:
             return flat.reshape(shape)
         tensor = self.message.immediateValue.tensor
         kind = tensor.WhichOneof("value")
-        values = getattr(tensor, kind).values if kind else []
+        values: Any = getattr(tensor, kind).values if kind else []
         if kind == "bytes":
             return unpack(np.frombuffer(values, np.uint8), declared.dtype, count).reshape(shape)
         return np.array(list(values), declared.dtype.stored).reshape(shape)
@@ -103,6 +105,11 @@ def variable(name: str, value_type: Any) -> Variable:
         what = names[tensor.dataType].name.lower() if tensor.dataType in names else "unknown"
         raise CannotCheck(f"The reference executor does not support the {what} dtype of {name}.")
     shape = tuple(d.constant.size if d.HasField("constant") else None for d in tensor.dimensions)
+    if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
+        raise CannotCheck(
+            f"The reference executor takes tensors of up to {MAX_ELEMENTS:,} values, "
+            f"and {name} has the shape {list(shape)}."
+        )
     any_rank = tensor.rank < 0 or any(d.unknown.variadic for d in tensor.dimensions)
     return Variable(name, BY_CODE[tensor.dataType], None if any_rank else shape)
 

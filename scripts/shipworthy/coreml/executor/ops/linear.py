@@ -9,7 +9,11 @@ from shipworthy.coreml.executor.ops.registry import op
 
 @op()
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return functional.linear(x, weight, bias)
+    # From iOS 17 on, the weight and bias may be integers though x is not.
+    common = torch.promote_types(x.dtype, weight.dtype)
+    return functional.linear(
+        x.to(common), weight.to(common), None if bias is None else bias.to(common)
+    )
 
 
 @op()
