@@ -54,6 +54,7 @@ $(READY): envs/requirements.lock pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement envs/requirements.lock
 	$(BIN)/pip install --quiet --no-deps --editable .
+	$(BIN)/python -m compileall -q --invalidation-mode checked-hash scripts
 	touch $@
 
 $(SLURM_PLUGIN): $(READY)

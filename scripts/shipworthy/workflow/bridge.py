@@ -34,6 +34,8 @@ from shipworthy.workflow.resources import InputSizes
 
 # Rewritten at the start of each run, so that it is newer than every record.
 CLOCK = STATE / "clock"
+# OpenMP threads spin while they wait, which starves the other jobs where cores are shared.
+SLEEP_WHEN_IDLE = 'OMP_WAIT_POLICY="${OMP_WAIT_POLICY:-passive}"'
 
 
 class Bridge:
@@ -134,13 +136,13 @@ class Bridge:
     def python(self, wildcards: Any) -> str:
         """The start of each command: this interpreter, or with `--sdm conda` the env's own."""
         if not self._conda:
-            return host_python()
+            return f"{SLEEP_WHEN_IDLE} {host_python()}"
         # An installed package's parent is the host's site-packages, so link to the package alone.
         folder = STATE / "package" / sha256_json(str(PACKAGE))[:12]
         folder.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             (folder / PACKAGE.name).symlink_to(PACKAGE)
-        return f"PYTHONPATH={shlex.quote(str(folder))} python -s -P"
+        return f"{SLEEP_WHEN_IDLE} PYTHONPATH={shlex.quote(str(folder))} python -s -P"
 
     def memory(self, base_mb: int, per_input_mb: float = 0) -> Callable[[Any, int], int]:
         """A request that follows the size of the step's inputs, and grows on a retry."""
