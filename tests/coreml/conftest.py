@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from tests.coreml import tiny
@@ -9,6 +11,14 @@ def off_a_mac():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("shipworthy.coreml.comparison.mac.is_mac", lambda: False)
         yield
+
+
+@pytest.fixture(autouse=True)
+def quick_collections():
+    """coremltools collects garbage in each conversion, which would walk all of torch every time."""
+    gc.freeze()
+    yield
+    gc.unfreeze()
 
 
 @pytest.fixture(scope="session")

@@ -56,11 +56,11 @@ def two_outputs():
 
 
 class Writes(torch.nn.Module):
-    """Writes its second input into a view of a copy of the first."""
+    """Adds its second input to a part of its result, through a view."""
 
     def forward(self, canvas, patch):
         result = canvas * 2
-        result.narrow(-1, 0, 8).copy_(patch)
+        result[..., :8].add_(patch)
         return result
 
 

@@ -85,6 +85,14 @@ def test_each_shape_of_a_flexible_package_is_tried(tmp_path, shape, lengths):
     assert "3 times as long" in finding(check, "embedding-scale").message
 
 
+def test_a_lone_score_is_not_read_through_a_softmax(tmp_path):
+    tiny.checkpoint(folder := tmp_path / "model", "BertForSequenceClassification", num_labels=1)
+    model = Classifier(folder)
+    model.model.classifier.bias.data += 1
+    made = convert(tmp_path, model, tokens())
+    assert "low-psnr" in codes(classify(tmp_path, str(folder), made["packages"]["shipped"]))
+
+
 def test_an_output_of_another_size_fails(tmp_path, package):
     tiny.checkpoint(tmp_path / "other", "BertForSequenceClassification", num_labels=5)
     names = {"input_ids": "a", "attention_mask": "b"}

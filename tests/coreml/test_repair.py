@@ -1,3 +1,4 @@
+import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
@@ -42,6 +43,7 @@ def test_a_finfo_min_mask(tmp_path, bert, monkeypatch):
     assert "linear" not in {op["op_type"] for op in kept(check)}
 
 
+@pytest.mark.slow
 def test_a_language_model_with_a_massive_activation(tmp_path):
     model = tiny.checkpoint(tmp_path / "llama", "LlamaForCausalLM")
     model.model.embed_tokens.weight.data *= 1500

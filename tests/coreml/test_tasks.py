@@ -52,6 +52,7 @@ def test_a_classifier(tmp_path, bert):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "kind", "config", "metric"),
     [

@@ -52,8 +52,8 @@ def test_another_day_and_folder_give_the_same_bytes(run, tmp_path, monkeypatch):
             return cls(2040, 1, 2)
 
     monkeypatch.setattr("coremltools.converters._converters_entry.date", Later)
-    again = records(tmp_path, **run[1], variants=["fp16", "palette6"])
-    for step in ("fp16/convert", "palette6/convert"):
+    again = records(tmp_path, **run[1], variants=["fp16", "int8"])
+    for step in ("fp16/convert", "int8/convert"):
         assert len(again[step].deliverables) == 3
         assert again[step].deliverables == run[2][step].deliverables
         # Apple's own package library must still accept it.
