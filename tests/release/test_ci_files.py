@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import subprocess
 
 import pytest
@@ -51,7 +52,8 @@ def test_any_text_in_a_markdown_cell_renders_as_itself(text):
     *own, last = cells[2:]
     assert last.content == "end"
     assert {child.type for cell in own for child in cell.children} <= {"text"}
-    assert "".join(c.content for cell in own for c in cell.children) == " ".join(text.split())
+    rendered = "".join(child.content for cell in own for child in cell.children)
+    assert rendered.replace("\xa0", " ") == re.sub("\n+", " ", text).strip()
 
 
 def test_markdown_makes_no_markup_link_or_mention_of_users_text(stage):

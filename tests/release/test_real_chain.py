@@ -19,6 +19,7 @@ pytestmark = pytest.mark.slow
 
 PILOT = WORKFLOW / "examples/rl-pilot"
 MERGED = PILOT / "merged-checkpoint"
+ROWS = json.loads((MERGED / "config.json").read_text())["vocab_size"]
 
 
 def speech(largest_text_token):
@@ -42,7 +43,7 @@ def cross_check(folder, monkeypatch):
     shutil.rmtree("shipped", ignore_errors=True)
     shutil.copytree(MERGED, "shipped")
     shutil.copy(PILOT / "sft.jsonl", "sft.jsonl")
-    speech(json.loads((MERGED / "config.json").read_text())["vocab_size"] - 1)
+    speech(ROWS - 1)
     links = {"tokenizer": "t", "trained_by": "r", "trained_on": ["sft", "speech"]}
     model = {"task": "causal-lm", "checkpoint": "shipped", "length": 16, "variants": [], **links}
     tokenizer = {"huggingface": PILOT / "parent", "exported": MERGED, "exhaustive": False}
@@ -116,7 +117,7 @@ def test_a_checkpoint_that_transformers_saved_again_in_shards_holds(cross_check)
             "tokenizer",
             "chat-template-not-the-same",
         ),
-        (lambda: speech(384), "token-ids", "dataset-exceeds-model"),
+        (lambda: speech(ROWS), "token-ids", "dataset-exceeds-model"),
         (leak, "contamination", "held-out-in-corpus"),
     ],
 )

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from shipworthy.core.exhibits import MAX_POINTS, MAX_TABLE_ROWS, Chart, Mark, Series, Table
-from shipworthy.core.findings import NotChecked
+from shipworthy.core.findings import Code, NotChecked
 from shipworthy.release.report.charts import COLOURS, MARK_COLOUR, draw
 from tests.release.stage import FAULT
 
@@ -134,6 +134,15 @@ def test_the_first_screen_has_the_verdict_five_faults_their_cures_and_the_gaps(s
         assert box["y"] + box["height"] <= DESKTOP[1]
     page.click("#next a >> text=dataset/a")
     assert page.evaluate("document.querySelector(':target').id") == "dataset/a"
+
+
+def test_the_first_screen_leads_with_the_diagnosis(stage):
+    cause = Code("precision-loss", "error", "", "Keep the op in `fp32`.").finding("It overflows.")
+    judged = {"details": {"diagnosis": "precision"}}
+    stage.check("coreml/m/fp16", FAULT.finding("A symptom."), cause, judged=judged)
+    stage.summary()
+    first = stage.text("report.html").partition('id="not-checked"')[0]
+    assert "Keep the op in <code>fp32</code>." in first and "A symptom." not in first
 
 
 def test_a_pass_says_how_to_confirm_what_is_shipped(stage, opened):

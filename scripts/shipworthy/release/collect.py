@@ -86,9 +86,9 @@ def _checks(
     # A step that no check follows would otherwise break unseen.
     after = checks_after(steps)
     broken = {
-        folder: cause
+        folder: why
         for folder in steps
-        if not after[folder] and (cause := doubts.get(folder) or records[folder].cause)
+        if not after[folder] and (why := doubts.get(folder) or records[folder].cause)
     }
     if broken:
         first = min(broken, key=lambda folder: steps[folder].optional)

@@ -12,9 +12,17 @@ Kind = Literal["regression", "worse", "better", "changed"]
 KINDS: tuple[Kind, ...] = ("regression", "worse", "better", "changed")
 
 # Metrics whose direction is known, beside a package's gate. Others only count as changed.
-SCALES = {"size_bytes": -1, "median_perplexity": -1}
-SHARES = {"accuracy": 1, "removed_fraction": -1}
-ERRORS = {"max_probability_error": -1, "invalid": -1, "skipped": -1}
+SCALES = {"size_bytes": -1, "median_perplexity": -1, "corpus_perplexity": -1}
+SHARES = {
+    **dict.fromkeys(("accuracy", "candidate_accuracy", "retention_candidate_accuracy"), 1),
+    **dict.fromkeys(("removed_fraction", "invalid_fraction"), -1),
+}
+# These worsen or improve, but never make a regression alone.
+SYMPTOMS = {
+    **dict.fromkeys(("argmax_agreement", "min_psnr", "min_cosine", "strict_success"), 1),
+    **dict.fromkeys(("max_probability_error", "max_logit_error", "max_kl", "skipped"), -1),
+    **dict.fromkeys(("differing_inputs", "truncation_rate", "tool_error_rate", "malformed"), -1),
+}
 
 
 @dataclass(frozen=True)
@@ -81,7 +89,8 @@ def _check(
         yield from _gaps(old, new)
         yield from _limit(old, new)
         for name in (name for name in new.metrics if name in old.metrics):
-            if (was := old.metrics[name]) != (now := new.metrics[name]):
+            was, now = old.metrics[name], new.metrics[name]
+            if was != now and not isinstance(now, dict | list):
                 kind = _metric(name, was, now, _gate(old), tolerance)
                 yield kind, f"{name}: {wording.shown(was)} → {wording.shown(now)}"
 
@@ -136,8 +145,8 @@ def _metric(name: str, was: Any, now: Any, gate: dict[str, Any], tolerance: Tole
         direction, allowed = SCALES[name], tolerance.relative * abs(was)
     elif name in SHARES:
         direction, allowed = SHARES[name], tolerance.share
-    elif name in ERRORS:
-        direction, allowed = ERRORS[name], float("inf")
+    elif name in SYMPTOMS:
+        direction, allowed = SYMPTOMS[name], float("inf")
     else:
         return "changed"
     loss = (was - now) * direction

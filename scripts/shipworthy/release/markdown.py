@@ -17,7 +17,17 @@ _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=ww
 
 def text(value: str) -> str:
     """Users' text on one line, in a form that renders as itself."""
-    escaped = _MARKUP.sub(lambda match: "\\" + match[0], wording.one_line(value, MAX_CELL))
+    return _escaped(wording.one_line(value, MAX_CELL))
+
+
+def _advice(value: str) -> str:
+    spans = wording.code_spans(wording.one_line(value, MAX_CELL))
+    return "".join(f"`{part}`" if is_code else _escaped(part) for part, is_code in spans)
+
+
+def _escaped(value: str) -> str:
+    escaped = _MARKUP.sub(lambda match: "\\" + match[0], value)
+    escaped = re.sub("(?<= ) ", "&nbsp;", escaped)
     # GitHub finds mentions after rendering, so no escape stops one. A word joiner does.
     return re.sub(r"@(?=\w)", "@&#8288;", escaped)
 
@@ -53,7 +63,7 @@ def _blocks(summary: Summary) -> Iterator[str]:
     yield from _section(
         "Not checked",
         [
-            f"- **{text(what)}**: {text(why)}" + (f" ({_ids(ids)})" if ids else "")
+            f"- **{text(what)}**: {_advice(why)}" + (f" ({_ids(ids)})" if ids else "")
             for what, why, ids in wording.gaps(summary)
         ],
     )
@@ -87,7 +97,7 @@ def _item(check: Check, finding: Finding) -> str:
     where = f" ({text(place)})" if place else ""
     return (
         f"- `{check.id}`, **{text(finding.code)}**{times}: "
-        f"{text(wording.fault(finding))}{where} {text(finding.fix)}"
+        f"{text(wording.fault(finding))}{where} {_advice(finding.fix)}"
     ).rstrip()
 
 

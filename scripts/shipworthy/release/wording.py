@@ -1,6 +1,5 @@
 """How verdicts, numbers and users' text are worded, the same in every report."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Mapping
@@ -22,11 +21,18 @@ def visible(text: str) -> str:
 
 
 def one_line(text: str, limit: int) -> str:
-    return clipped(" ".join(visible(text).split()), limit)
+    """Runs of spaces are kept: in a tokenizer's counterexample they are the point."""
+    return clipped(re.sub(r"[\n\t]+", " ", visible(text)).strip(), limit)
 
 
 def clipped(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
+
+
+def code_spans(advice: str) -> list[tuple[str, bool]]:
+    """Our own advice puts keys and values in backticks. Each stretch, and whether it is code."""
+    parts = re.split(r"`([\w .:=/-]+)`", advice)
+    return [(part, index % 2 == 1) for index, part in enumerate(parts)]
 
 
 def shown(value: Any) -> str:
@@ -37,7 +43,11 @@ def shown(value: Any) -> str:
         return "yes" if value else "no"
     if isinstance(value, float):
         return f"{value:,.0f}" if 1000 <= abs(value) < 1e12 else f"{value:.4g}"
-    return str(value) if isinstance(value, str | int) else json.dumps(value, ensure_ascii=False)
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {shown(item)}" for key, item in value.items()) or "–"
+    if isinstance(value, list):
+        return f"[{', '.join(map(shown, value))}]"
+    return str(value)
 
 
 def size(count: int | None) -> str:
@@ -69,6 +79,12 @@ def fault(finding: Finding) -> str:
 def blocking(check: Check) -> list[Finding]:
     """The findings that keep a check from passing."""
     return [f for f in check.findings if f.severity == "error" or f.code == "could-not-run"]
+
+
+def root_cause(check: Check) -> Finding | None:
+    """The finding to act on first: the one named after the check's diagnosis, if it has one."""
+    stops, diagnosis = blocking(check), check.details.get("diagnosis")
+    return next((f for f in stops if f.code.startswith(f"{diagnosis}-")), next(iter(stops), None))
 
 
 def label(check: Check | Variant) -> str:

@@ -59,7 +59,10 @@ def size_chart(model: str, ranking: Variants) -> Chart | None:
     measured = [v for v in ranking.variants if v.size_bytes and v.value is not None]
     if len(measured) < 2:
         return None
-    limits = sorted({v.limit for v in measured if v.limit is not None})
+    limits: dict[float, list[str]] = {}
+    for variant in measured:
+        if variant.limit is not None:
+            limits.setdefault(variant.limit, []).append(variant.name)
     return Chart(
         kind="scatter",
         title=f"{model}: size against error",
@@ -69,6 +72,9 @@ def size_chart(model: str, ranking: Variants) -> Chart | None:
             Series(name=f"{v.name}: {v.status}", x=[(v.size_bytes or 0) / 1e6], y=[v.value])
             for v in measured
         ],
-        marks=[Mark(label="limit", axis="y", value=limit) for limit in limits],
+        marks=[
+            Mark(label=f"limit of {', '.join(names)}", axis="y", value=limit)
+            for limit, names in limits.items()
+        ],
         log_y=all(v.value and not v.higher_is_better for v in measured),
     )

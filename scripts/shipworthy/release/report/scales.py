@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from leather import Scale
 
-TICKS = 5
+TICKS = 6
 # Beyond these a span or a step is no longer a float.
 LARGEST, SMALLEST = 1e150, 1e-150
 
