@@ -116,6 +116,16 @@ def test_text_that_spells_a_byte_piece(pair):
     assert finding(pair.check(), "text-becomes-token").where["text"].startswith("\n<0x")
 
 
+def test_a_merge_order_that_shows_only_beside_a_fourth_piece(pair):
+    with pair.editing() as file:
+        merges = file["model"]["merges"]
+        merges.remove(["l", "es"])
+        merges.insert(178, ["l", "es"])
+    check = pair.check()
+    assert (errors(check), warnings(check)) == ({"segmentation"}, {"merge-order"})
+    assert "iles" in finding(check, "segmentation").where["text"]
+
+
 def test_two_pieces_swapped(pair):
     with pair.editing() as file:
         vocabulary = file["model"]["vocab"]

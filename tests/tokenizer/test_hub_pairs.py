@@ -1,6 +1,6 @@
 """Published pairs. The sweep is given no hint of the inputs that it has to find."""
 
-import json
+import unicodedata
 
 import pytest
 
@@ -41,14 +41,15 @@ def test_flan_t5_small_differs_between_its_loaders(tmp_path):
     assert (space["expected"], space["found"], space["loaders"]) == ([], [3], ["tokenizer.json"])
 
 
-def test_xlm_roberta_base_breaks_decomposed_vietnamese(tmp_path):
+def test_xlm_roberta_base_breaks_letters_with_two_decomposed_accents(tmp_path):
     check = check_of(tmp_path, "FacebookAI/xlm-roberta-base", add_bos=True, id_offset=1)
     assert not errors(check) & {"piece-mismatch", "special-token-id", "bos-eos", "vocabulary-size"}
     found = examples(check, "normalization-sequence")
     assert {where["setting"] for where in found.values()} == {"Precompiled"}
-    measured = json.loads((tmp_path / "results/tokenizers/x/sweep/measurement.json").read_bytes())
-    (decomposed,) = (f for f in measured["families"] if f["name"] == "decomposed forms")
-    assert decomposed["differing"] > decomposed["texts"] / 2
+    letters = [unicodedata.normalize("NFC", text) for text in found if len(text) == 3]
+    assert any(
+        unicodedata.name(letter[0]).startswith("LATIN") for letter in letters if len(letter) == 1
+    )
 
 
 def test_distilgpt2_tokenizes_as_gpt2_does(tmp_path):

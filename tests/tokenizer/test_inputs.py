@@ -64,6 +64,8 @@ def test_an_export_without_its_settings_file(pair):
         ('{"special_tokens": ["<EOS>"]}', "must map tokens to ids"),
         ('{"eos_token": "</s>"}', "the id '</s>'"),
         ('{"<EOS>": true}', "whole number"),
+        ('{"<EOS>": 2.5}', "whole number"),
+        ('{"<EOS>": NaN}', "whole number"),
         ('{"<EOS>": -1}', "whole number"),
         ('{"<EOS>": 99999999999}', "whole number"),
         ('{"<EOS>": 2, "<EOS>": 3}', "two different values"),
@@ -79,7 +81,7 @@ def test_a_broken_sidecar(tmp_path, content, cause):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_sidecar_under_its_key_and_as_windows_saves_it(tmp_path, encoding):
-    content = '{"version": 1,\r\n "special_tokens": {"<é>": 2, "\\n": 4}}'
+    content = '{"version": 1,\r\n "special_tokens": {"<é>": "2", "\\n": 4.0}}'
     (tmp_path / "tokens.json").write_bytes(content.encode(encoding))
     assert read_sidecar(tmp_path / "tokens.json") == {"<é>": 2, "\n": 4}
 

@@ -23,7 +23,7 @@ def check_stored_settings(reference: Reference, export: Folder) -> Iterator[Find
             yield codes.MERGE_DROPOUT.finding(message, loader=loader.name, stage="model")
     # AutoTokenizer sets both anew on each call.
     pipeline = export.file and export.file.pipeline
-    own = reference.folder and reference.folder.file and reference.folder.file.pipeline
+    own = reference.file and reference.file.pipeline
     for code, stage in ((codes.PADDING, "padding"), (codes.TRUNCATION, "truncation")):
         if setting := getattr(pipeline, stage, None):
             inherited = setting == getattr(own, stage, None)
@@ -105,8 +105,10 @@ def check_batches(reference: Reference, loader: AutoLoader) -> Iterator[Finding]
             yield from call(codes.PADDING, padded, masks, **options)
     bare = [ids for ids in loader.encode(list(rows)) if not isinstance(ids, Raised)]
     cut = [ids[-4:] if tokenizer.truncation_side == "left" else ids[:4] for ids in bare]
-    options = {"truncation": True, "max_length": 4, "add_special_tokens": False}
-    yield from call(codes.TRUNCATION, cut, [[1] * len(ids) for ids in cut], **options)
+    masks = [[1] * len(ids) for ids in cut]
+    yield from call(
+        codes.TRUNCATION, cut, masks, truncation=True, max_length=4, add_special_tokens=False
+    )
 
 
 def _pad(row: Ids, filler: int, width: int, left: bool) -> Ids:

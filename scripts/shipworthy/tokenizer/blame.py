@@ -88,7 +88,7 @@ def _changed_parts(
     difference: Difference, reference: Reference, pipeline: Pipeline
 ) -> Iterator[Blame]:
     """The stages that agree once they are those of a Hugging Face reference."""
-    own = reference.folder and reference.folder.auto.pipeline
+    own = reference.pipeline
     for stage, parts in own.stages.items() if own else ():
         if parts != pipeline.stages[stage] and _agrees_with(stage, parts, difference, reference):
             ours, theirs = (

@@ -55,7 +55,7 @@ class Causes:
 
     def _is_inherited(self, difference: Difference) -> bool:
         """Whether the export's tokenizer.json does just what the reference's own does."""
-        view, own = difference.view, self._reference.folder and self._reference.folder.file
+        view, own = difference.view, self._reference.file
         if own is None or not isinstance(view.loader, FileLoader):
             return False
         if view.aspect == "ids":

@@ -100,6 +100,12 @@ SEGMENTATION = Code(
     "The same text is cut into other pieces.",
     "Rank the merges as training did, and remove pre-tokenizer splits that it did not have.",
 )
+MERGE_ORDER = Code(
+    "merge-order",
+    "warning",
+    "The export lists merges in another order than training, which may change a rare text.",
+    "Rank the merges as training did.",
+)
 UNIGRAM_TIE = Code(
     "unigram-tie",
     "warning",

@@ -85,5 +85,5 @@ def _column(path: Path, text_field: str) -> Iterator[tuple[str, Any]]:
 
 def _require(text_field: str, fields: list[str], place: str) -> None:
     if text_field not in fields:
-        hint = suggestion(text_field, fields) or f" It has: {', '.join(fields[:20])}."
+        hint = suggestion(text_field, fields) or f" It has: {', '.join(fields[:20]) or 'none'}."
         raise CannotCheck(f"{place} has no field '{text_field}' (`text_field`).{hint}")

@@ -98,12 +98,13 @@ def _pipeline(reference: SentencePieceReference, added: list[str]) -> Tokenizer:
     symbols = [symbol for symbol in reference.user_symbols() if symbol not in added]
     splits = [_isolate(longest_first(symbols))] if symbols else []
     unknown = reference.roles["unk"]
+    model: models.Model
     if trainer.model_type == TrainerSpec.BPE:
         # No merge leads to a longer symbol, so it has to be looked up whole.
         whole = any(len(symbol) > 1 for symbol in symbols)
         model = models.BPE(
             {piece: id for id, piece in enumerate(pieces)},
-            list(reference.merges()),
+            list(reference.merges),
             unk_token=pieces[unknown],
             fuse_unk=True,
             byte_fallback=trainer.byte_fallback,
@@ -160,7 +161,8 @@ def _heads(reference: SentencePieceReference, pieces: Iterable[str]) -> str:
 
 
 def _normalizer(proto: Any) -> Any:
-    spec, steps = proto.normalizer_spec, []
+    spec = proto.normalizer_spec
+    steps: list[normalizers.Normalizer] = []
     if spec.precompiled_charsmap:
         steps.append(normalizers.Precompiled(spec.precompiled_charsmap))
     if spec.remove_extra_whitespaces:
@@ -172,7 +174,7 @@ def _normalizer(proto: Any) -> Any:
 
 
 def _decoder(proto: Any) -> Any:
-    steps = [decoders.Replace(SPACE, " ")]
+    steps: list[decoders.Decoder] = [decoders.Replace(SPACE, " ")]
     if proto.trainer_spec.byte_fallback:
         steps.append(decoders.ByteFallback())
     steps.append(decoders.Fuse())

@@ -1,6 +1,7 @@
 """A Hugging Face tokenizer as the reference, loaded as trainers load it: by AutoTokenizer."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import TypeVar
 
 from transformers.convert_slow_tokenizer import bytes_to_unicode
@@ -54,6 +55,7 @@ class HuggingFaceReference(Reference):
     def normalize(self, text: str) -> str | None:
         return self._loader.normalize(text)
 
+    @cached_property
     def merges(self) -> dict[Merge, float]:
         pipeline = self._loader.pipeline
         return {merge: rank for rank, merge in enumerate(pipeline.merges if pipeline else [])}

@@ -1,6 +1,7 @@
 """Reading the small files of a tokenizer, with a message that names what is wrong with one."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,9 @@ def read_sidecar(path: Path) -> dict[str, int]:
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         values: dict[str, Any] = {}
         for key, value in pairs:
-            if values.setdefault(key, value) != value:
+            if key in values and values[key] != value:
                 raise CannotCheck(f"The sidecar {path} gives {key!r} two different values.")
+            values[key] = value
         return values
 
     content = read_object(path, object_pairs_hook=unique)
@@ -46,15 +48,16 @@ def read_sidecar(path: Path) -> dict[str, int]:
     if not isinstance(tokens, dict) or not tokens or "" in tokens:
         raise CannotCheck(f'The sidecar {path} must map tokens to ids, as in {{"<EOS>": 2}}.')
     names: dict[int, str] = {}
-    for token, id in tokens.items():
-        if type(id) is not int or not 0 <= id <= MAX_ID:
+    for token, written in tokens.items():
+        digits = re.fullmatch(r"(\d{1,9})(\.0)?", str(written))
+        if digits is None or (id := int(digits[1])) > MAX_ID:
             raise CannotCheck(
-                f"The sidecar {path} gives {token!r} the id {id!r}, where a whole number from 0 "
-                f"to {MAX_ID:,} is expected."
+                f"The sidecar {path} gives {token!r} the id {written!r}, where a whole number "
+                f"from 0 to {MAX_ID:,} is expected."
             )
         if names.setdefault(id, token) != token:
             raise CannotCheck(f"The sidecar {path} gives id {id} to {names[id]!r} and {token!r}.")
-    return tokens
+    return {token: id for id, token in names.items()}
 
 
 def find_model(source: Path) -> Path:

@@ -62,14 +62,14 @@ def measure(
 
 def _check_tables(reference: Reference, export: Folder, rows: int | None) -> Iterator[Finding]:
     # tokenizer.json needs no look of its own if it is AutoTokenizer's, or the reference's.
-    own = reference.folder and reference.folder.file
-    judged = export.loaders_agree or (own and own.runs_like(export.file))
+    judged = export.loaders_agree or (reference.file and reference.file.runs_like(export.file))
     for loader in [export.auto] if judged else export.loaders:
         yield from vocabulary.check_size(reference, loader)
         yield from vocabulary.check_special_tokens(reference, loader)
         yield from vocabulary.check_pieces(reference, loader)
         yield from vocabulary.check_scores(reference, loader)
         yield from vocabulary.check_merges(reference, loader)
+        yield from vocabulary.check_merge_order(reference, loader)
     yield from vocabulary.check_chat_tokens(reference)
     yield from vocabulary.check_roles(reference, export)
     yield from model_files.check_config_ids(reference, export)

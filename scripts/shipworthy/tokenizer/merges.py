@@ -27,23 +27,40 @@ def competing_merges(
         contests |= {left + middle + right: None for _, right in rivals[max(at - 1, 0) : at + 1]}
     for merges in exported:
         order = {merge: at for at, merge in enumerate(merges) if merge in ranks}
-        rivalries = islice(_rivalries(_displaced(order, ranks), starting, ending), MAX_RIVALS_SEEN)
+        rivalries = _rivalries(displaced_merges(ranks, merges), starting, ending)
         reordered = (
-            "".join(first) + second[1]
-            for first, second in rivalries
+            (first, second)
+            for first, second in islice(rivalries, MAX_RIVALS_SEEN)
             if first in order
             and second in order
             and (order[first] - order[second]) * (ranks[first] - ranks[second]) < 0
         )
-        contests |= dict.fromkeys(islice(reordered, MAX_REORDERED))
+        triples = [(*first, second[1]) for first, second in islice(reordered, MAX_REORDERED)]
+        contests |= dict.fromkeys(map("".join, triples))
+        contests |= dict.fromkeys(islice(_widened(triples, starting, ending), MAX_REORDERED))
         # A merge that training did not have shows on the text that it joins.
         contests |= {"".join(merge): None for merge in merges if ranks and merge not in ranks}
     return iter(contests)
 
 
-def _displaced(order: Mapping[Merge, int], ranks: Mapping[Merge, float]) -> list[Merge]:
+def _widened(
+    triples: list[tuple[str, str, str]],
+    starting: Mapping[str, list[Merge]],
+    ending: Mapping[str, list[Merge]],
+) -> Iterator[str]:
+    """Either order may end in the same piece, unless a neighbour takes the loser away."""
+    for left, middle, right in triples:
+        text = left + middle + right
+        for head in (left, left + middle):
+            yield from (before + text for before, _ in ending.get(head, []))
+        for tail in (right, middle + right):
+            yield from (text + after for _, after in starting.get(tail, []))
+
+
+def displaced_merges(ranks: Mapping[Merge, float], merges: Sequence[Merge]) -> list[Merge]:
     """The merges that follow one that they should precede, those furthest from home first."""
-    listed = sorted(order, key=order.__getitem__)
+    # Of a merge that is listed twice, the later place counts.
+    listed = [merge for merge in dict.fromkeys(reversed(merges)) if merge in ranks][::-1]
     highest = accumulate((ranks[merge] for merge in listed), max)
     late = {m: top - ranks[m] for m, top in zip(listed, highest, strict=True) if top > ranks[m]}
     return sorted(late, key=late.__getitem__, reverse=True)

@@ -90,7 +90,7 @@ class Probes:
         yield packed("pieces in context", self._words, barrier, 32)
         yield Family("joined pieces", self._joined(), bulk=True)
         exported = [loader.pipeline.merges for loader in self._export.loaders if loader.pipeline]
-        contests = map(reference.text_of, competing_merges(reference.merges(), exported))
+        contests = map(reference.text_of, competing_merges(reference.merges, exported))
         yield packed("neighbouring merges", contests, barrier, 32)
         pairs = map("".join, product(string.printable[:95], repeat=2))
         yield packed("character pairs", islice(pairs, 0, None, self._step(7)), barrier, 64)
@@ -99,7 +99,12 @@ class Probes:
         yield packed("code points", self._code_points(), barrier if fuses else "", 128)
         sources = [source for source, _ in self.rules]
         targets = dict.fromkeys(target for _, target in self.rules if len(target) > 1)
-        yield packed("decomposed forms", self._decomposed(), barrier, 16)
+        decomposed = [unicodedata.normalize("NFD", c) for c in self._composed("NFD")]
+        stacked = [
+            form for form in decomposed if sum(map(bool, map(unicodedata.combining, form))) > 1
+        ]
+        yield Family("stacked accents", stacked, bulk=True)
+        yield packed("decomposed forms", decomposed, barrier, 16)
         yield packed("compatibility forms", self._compatible(), barrier, 64)
         yield packed("normalizer rules", [*sources, *targets], barrier, 64)
 
@@ -196,9 +201,6 @@ class Probes:
         # No later code point has a decomposition.
         characters = map(chr, range(0xA0, 0x30000, self._step(29)))
         return (c for c in characters if not unicodedata.is_normalized(form, c))
-
-    def _decomposed(self) -> Iterator[str]:
-        return (unicodedata.normalize("NFD", character) for character in self._composed("NFD"))
 
     def _compatible(self) -> Iterator[str]:
         """The other spellings that Unicode holds equivalent, and accents on unusual bases."""

@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from shipworthy.core.findings import NotChecked
-from shipworthy.tokenizer.loaders import Folder, Ids
-from shipworthy.tokenizer.pipeline import Merge
+from shipworthy.tokenizer.loaders import FileLoader, Folder, Ids
+from shipworthy.tokenizer.pipeline import Merge, Pipeline
 from shipworthy.tokenizer.settings import Contract
 
 SPACE = "▁"
@@ -98,6 +98,7 @@ class Reference(ABC):
         """The normalizer's rules, as source and target."""
         return []
 
+    @cached_property
     def merges(self) -> dict[Merge, float]:
         """The rank of each BPE merge. The lowest is applied first."""
         return {}
@@ -109,6 +110,16 @@ class Reference(ABC):
     def bytes_of(self, piece: str) -> bytes:
         byte = BYTE_PIECE.fullmatch(piece)
         return bytes.fromhex(byte[1]) if byte else piece.replace(SPACE, " ").encode()
+
+    @property
+    def pipeline(self) -> Pipeline | None:
+        """That of a Hugging Face reference."""
+        return self.folder.auto.pipeline if self.folder else None
+
+    @property
+    def file(self) -> FileLoader | None:
+        """The tokenizer.json of a Hugging Face reference, loaded directly."""
+        return self.folder.file if self.folder else None
 
     @property
     def has_chat(self) -> bool:

@@ -57,7 +57,8 @@ class Search:
     def run(self, family: Family) -> Tally:
         texts = differing = warned = 0
         for chunk in _chunks(family.texts):
-            faults, harmless = set(), set()
+            faults: set[str] = set()
+            harmless: set[str] = set()
             for difference in self._differences(family, chunk):
                 code = self._explain(family, difference)
                 (faults if code.severity == "error" else harmless).add(difference.text)

@@ -1,7 +1,7 @@
 """A SentencePiece model and its sidecar as the reference."""
 
 from collections.abc import Mapping
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -189,6 +189,7 @@ class SentencePieceReference(Reference):
             return []
         return list(SentencePieceNormalizer(model_proto=self._serialized).decompile())
 
+    @cached_property
     def merges(self) -> dict[Merge, float]:
         """SentencePiece joins any two neighbours that make a piece, the best score first."""
         if self.proto.trainer_spec.model_type != TrainerSpec.BPE:

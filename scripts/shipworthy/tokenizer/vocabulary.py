@@ -1,11 +1,13 @@
 """Checks of the tables: sizes, pieces, scores, special tokens and their roles."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding
 from shipworthy.tokenizer import codes
 from shipworthy.tokenizer.display import quote
 from shipworthy.tokenizer.loaders import Folder, Loader
+from shipworthy.tokenizer.merges import displaced_merges
 from shipworthy.tokenizer.reference import ROLES, Reference
 
 # Far above the error of writing a float32 as text, far below any real change.
@@ -29,7 +31,12 @@ def check_special_tokens(reference: Reference, loader: Loader) -> Iterator[Findi
     for name, id in (reference.specials | reference.ordinary_tokens).items():
         # The vocabulary is asked, since a tokenizer answers a missing token with the unknown id.
         found = loader.vocabulary.get(reference.pieces.get(id, name))
-        where = {"token": name, "loader": loader.name, "expected": id, "found": found}
+        where: dict[str, Any] = {
+            "token": name,
+            "loader": loader.name,
+            "expected": id,
+            "found": found,
+        }
         had = f"{quote(name)} had id {id} in training, but"
         if found is None:
             yield codes.SPECIAL_TOKEN_MISSING.finding(f"{had} {loader.name} lacks it.", **where)
@@ -82,7 +89,7 @@ def check_scores(reference: Reference, loader: Loader) -> Iterator[Finding]:
 
 def check_merges(reference: Reference, loader: Loader) -> Iterator[Finding]:
     """Against a list of merges. A byte-level merge may need a text that no piece spells."""
-    own = reference.folder and reference.folder.auto.pipeline
+    own = reference.pipeline
     if not (own and loader.pipeline):
         return iter(())
     lost = set(map("".join, own.merges)) - set(map("".join, loader.pipeline.merges))
@@ -92,6 +99,15 @@ def check_merges(reference: Reference, loader: Loader) -> Iterator[Finding]:
         if piece in lost
     ]
     return _counted(codes.SEGMENTATION, wrong, loader)
+
+
+def check_merge_order(reference: Reference, loader: Loader) -> Iterator[Finding]:
+    """Only a warning: the sweep reports the orders that it finds to matter."""
+    merges = loader.pipeline.merges if loader.pipeline else []
+    if late := displaced_merges(reference.merges, merges):
+        left, right = map(quote, late[0])
+        message = f"{loader.name} merges {left} and {right} later than training did."
+        yield codes.MERGE_ORDER.finding(message, loader=loader.name)
 
 
 def check_roles(reference: Reference, export: Folder) -> Iterator[Finding]:

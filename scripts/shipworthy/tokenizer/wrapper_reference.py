@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 from shipworthy.core.errors import CannotCheck
@@ -102,8 +103,9 @@ class WrapperReference(Reference):
     def rules(self) -> list[tuple[str, str]]:
         return self._model.rules() if self._model else []
 
+    @cached_property
     def merges(self) -> dict[Merge, float]:
-        return self._model.merges() if self._model else {}
+        return self._model.merges if self._model else {}
 
     @property
     def has_chat(self) -> bool:
