@@ -59,6 +59,14 @@ def test_the_steps_and_the_direct_check_agree(two_files, options):
     assert judged("?.pt", **options).result.check == check("?.pt", name="speech", **options)
 
 
+def test_a_file_that_appears_after_planning_is_not_passed_over(two_files):
+    steps = plan("speech", settings("[ab].pt"))
+    save("a.pt", [None])
+    result = run_steps(steps, RESULTS)[JUDGE].result.check
+    assert (result.status, "run again" in result.cause) == ("error", True)
+    assert judged("[ab].pt").result.check.status == "fail"
+
+
 def test_problems_parquet_has_a_row_per_problem(two_files):
     broken = sample(8)
     broken["whisper_features"][4, 2] = torch.inf

@@ -15,7 +15,9 @@ from shipworthy.dataset import statistics
 from shipworthy.dataset.clean import write_clean
 from shipworthy.dataset.measures import Measures
 from shipworthy.dataset.merged import Merged
+from shipworthy.dataset.parts import find_parts
 from shipworthy.dataset.plan import CLEAN, MEASURES, PROBLEMS, Judging, folder_of_file
+from shipworthy.dataset.settings import DatasetSettings
 from shipworthy.dataset.verdict import Located, give_verdict
 
 SCHEMA = pa.schema(
@@ -33,6 +35,9 @@ SCHEMA = pa.schema(
 
 def run(job: Job) -> Result:
     settings = job.settings(Judging)
+    # A step that runs earlier, such as another dataset's `write_clean`, may have added files.
+    if find_parts(DatasetSettings(path=settings.path, splits=settings.splits)) != settings.parts:
+        raise CannotCheck("Files of the dataset came or went during the run: run again.")
     measures = (_measures(job, part.path) for part in settings.parts)
     data = Merged(settings.parts, measures, settings.layout)
     verdict = give_verdict(job.check_id, data, settings.limits)

@@ -22,6 +22,8 @@ CLEAN = "clean"
 class Judging(Model):
     """The judge's settings. `shard_mb` is None where no clean shards are wanted."""
 
+    path: str | None
+    splits: dict[str, list[str]]
     parts: list[Part]
     layout: Layout
     limits: Limits
@@ -58,6 +60,8 @@ def plan(name: str, settings: DatasetSettings) -> list[Step]:
         env="dataset",
         domain="dataset",
         settings={
+            "path": settings.path,
+            "splits": settings.splits,
             "parts": parts,
             "layout": layout,
             "limits": settings.model_dump(include=set(Limits.model_fields)),
