@@ -12,8 +12,8 @@ from transformers import AutoModelForCausalLM
 from shipworthy.rl.freshness import Fit, Rescored
 from shipworthy.rl.rollout import Rollout
 
-# Other temperatures that are tried, as multiples of the planned one. 1 itself is tried too.
-_MULTIPLES = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.05, 1.1, 1.25, 1.4, 1.7, 2.0)
+# The temperatures that people pick. The planned one squared, as if applied twice, is tried too.
+_TEMPERATURES = (0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 1.0, 1.1, 1.2, 1.3, 1.5, 2.0)
 # Stands for a gap that is not finite, as broken weights give.
 _HOPELESS = 1e6
 
@@ -32,7 +32,7 @@ def rescore(
     for rollout in sample:
         for step in (rollout.step or 0, *rivals(rollout.step or 0, saved)):
             jobs[step].append(rollout)
-    others = sorted({1.0, *(round(temperature * m, 6) for m in _MULTIPLES)} - {temperature})
+    others = sorted({*_TEMPERATURES, temperature**2} - {temperature})
     results: dict[int, Rescored] = {}
     rival_fits: dict[int, dict[int, Fit]] = defaultdict(dict)
     for step, model in _models(parent, {step: policies[step] for step in sorted(jobs)}):

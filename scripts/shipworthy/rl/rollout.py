@@ -9,6 +9,8 @@ from shipworthy.core.findings import Code, Finding
 
 # Far beyond any honest reward, and small enough that sums of squares stay finite.
 Finite = Annotated[float, Meta(ge=-1e30, le=1e30)]
+# log_softmax can round a certain token's logprob to just above zero.
+Logprob = Annotated[float, Meta(ge=-1e30, le=1e-5)]
 Count = Annotated[int, Meta(ge=0, le=sys.maxsize)]
 
 
@@ -63,7 +65,7 @@ class Span(Struct, gc=False):
     sampled_completion_ids: list[int]
     offset: int
     retained_tokens: int
-    logprobs: list[Finite] | None = None
+    logprobs: list[Logprob] | None = None
 
 
 class Tokens(Struct, gc=False):

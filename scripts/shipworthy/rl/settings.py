@@ -9,7 +9,7 @@ from shipworthy.core.settings import LocalPath, PathOrHub, Plugin, Settings, one
 Plugins = Annotated[list[Plugin], BeforeValidator(one_or_many)]
 Format = Literal["pilot", "trl", "verl", "verifiers"]
 Scaling = Literal[
-    "group", "group-population", "batch", "none", "leave-one-out", "normalize-then-sum"
+    "group", "group-population", "batch", "none", "leave-one-out", "normalize-then-sum", "other"
 ]
 
 _FORMATS_OF: dict[str, tuple[Format, ...]] = {
@@ -59,7 +59,7 @@ class RunSettings(Settings):
     max_logprob_gap: Annotated[float, Field(gt=0)] | None = None
     """The largest gap between a recorded and a rescored logprob. Default: 0.01 in float32."""
     advantage_scaling: Scaling | None = None
-    """How rewards became advantages. Default: as the run records, else whichever fits it all."""
+    """How rewards became advantages; `other` skips the check. Default: recorded, or inferred."""
     num_generations: Annotated[int, Field(ge=1)] | None = None
     """The planned size of a group, for logs that do not state it. Default: inferred."""
     reward_weights: dict[str, float] | None = None

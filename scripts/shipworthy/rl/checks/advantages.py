@@ -126,8 +126,19 @@ def best_scaling(groups: list[Group], rules: Rules) -> tuple[str, list[Misfit]]:
     return min(fits, key=lambda fit: len(fit[1]), default=("normalize-then-sum", []))
 
 
+def _rise_with_rewards(group: Group) -> bool:
+    """What still holds of any scaling when some of a group's rollouts are not there."""
+    pairs = ((member.reward, member.advantage) for member in group.members)
+    points = sorted((r, a) for r, a in pairs if r is not None and a is not None) or [(0, 0)]
+    (low, first), (high, last) = points[0], points[-1]
+    slope = (last - first) / (high - low) if high > low else 1
+    return slope > 0 and all(abs(first + slope * (r - low) - a) < 1e-3 for r, a in points)
+
+
 def check_advantages(groups: list[Group], size: int, rules: Rules) -> tuple[str | None, list[Note]]:
     """The scaling that the run used, if it records advantages, and what does not fit that."""
+    if rules.scaling == "other":
+        return None, [unchecked("advantages", "`advantage_scaling` is `other`.")]
     recorded = [g for g in groups if any(member.advantage is not None for member in g.members)]
     whole = [group for group in recorded if not rules.filtered or len(group.members) >= size]
     notes: list[Note] = []
@@ -136,6 +147,10 @@ def check_advantages(groups: list[Group], size: int, rules: Rules) -> tuple[str 
     elif len(whole) < len(groups):
         why = "Those groups record none, or the trainer left out some of their rollouts."
         notes.append(unchecked(f"the advantages of {len(groups) - len(whole)} groups", why))
+    for group in recorded:
+        if rules.filtered and len(group.members) < size and not _rise_with_rewards(group):
+            text = "its group's advantages do not rise in line with its rewards."
+            notes.append(group.fault(codes.ADVANTAGE_MISMATCH, f"{text} {rules.advantage_hint}"))
     if not whole:
         return None, notes
     name, misfits = best_scaling(whole, rules)

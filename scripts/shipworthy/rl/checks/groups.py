@@ -14,6 +14,7 @@ from shipworthy.rl.rollout import Place, Rollout
 
 # So many different completions do not come again, in the same order, by chance.
 _TELLING_VARIETY = 4
+_TELLING_CHARACTERS = 200
 
 
 class Member(Struct, gc=False):
@@ -27,7 +28,7 @@ class Member(Struct, gc=False):
     strict_reward: float | None
     advantage: float | None
     batch: int | None
-    content: int
+    content: int | None
 
 
 class Group(Struct, gc=False):
@@ -55,10 +56,6 @@ def enrol(groups: Groups, rollout: Rollout) -> None:
     key = (rollout.step, rollout.group)
     if (group := groups.get(key)) is None:
         group = groups[key] = Group(rollout.step, rollout.group, [])
-    said = tuple(
-        (message.text, message.tool_calls and repr(message.tool_calls))
-        for message in rollout.messages
-    )
     group.members.append(
         Member(
             rollout.place,
@@ -69,9 +66,18 @@ def enrol(groups: Groups, rollout: Rollout) -> None:
             rollout.strict_reward,
             rollout.advantage,
             rollout.batch,
-            hash(said),
+            _content(rollout),
         )
     )
+
+
+def _content(rollout: Rollout) -> int | None:
+    """None for a short answer without logprobs, which a later step may well give again."""
+    said = [message.text for message in rollout.messages if message.role == "assistant"]
+    spans = (span for tokens in rollout.tokens for span in tokens.sampled_spans)
+    logprobs = [tuple(span.logprobs[:16]) for span in spans if span.logprobs]
+    telling = logprobs or sum(map(len, said)) >= _TELLING_CHARACTERS
+    return hash((*said, *logprobs)) if telling else None
 
 
 def usual_size(groups: Groups, rules: Rules) -> int:
@@ -90,7 +96,7 @@ def check_groups(groups: Groups, rules: Rules) -> Notes:
             yield group.fault(codes.GROUP_MIXED, text, stranger)
         yield from _size(group, size, rules)
         contents = [member.content for member in members]
-        if len(set(contents)) >= _TELLING_VARIETY:
+        if len(set(contents) - {None}) >= _TELLING_VARIETY:
             first = seen.setdefault(hash((members[0].task, *contents)), group)
             if first is not group:
                 place = first.members[0].place

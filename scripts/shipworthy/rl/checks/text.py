@@ -116,16 +116,21 @@ class Template:
                 return True
         return False
 
-    def is_reply(self, ids: list[int], context: list[int], message: Raw) -> bool:
-        """Whether the sampled ids, read as the trainer read them, are this assistant message."""
+    def is_reply(self, ids: list[int], context: list[int] | None, message: Raw) -> bool:
+        """Whether the sampled ids, read as the trainer read them, are this assistant message.
+
+        `context` is None where the prompt is plain text, whose reply is never parsed.
+        """
         said = {key: value for key, value in message.items() if value and key != "role"}
-        as_text = {"content": text} if (text := self._text(ids, plain=True)) else {}
-        if getattr(self.tokenizer, "response_template", None):
-            # The trainer reads the reply to a plain-text prompt as text, and so a broken call.
-            parsed = self._parse(ids, context)
-            return _same(said, parsed) or (said == as_text and not (parsed or {}).get("tool_calls"))
-        if said.keys() <= {"content"}:
-            return _squeezed(str(said.get("content", ""))) == _squeezed(text)
+        parses = context is not None and getattr(self.tokenizer, "response_template", None)
+        if parses and (parsed := self._parse(ids, context or [])) is not None:
+            return _same(said, parsed)
+        text = self._text(ids, plain=True)
+        # A reply that does not parse, such as a broken call, is kept as text.
+        if parses or said.keys() <= {"content"}:
+            return (
+                said.keys() <= {"content"} and str(said.get("content", "")).strip() == text.strip()
+            )
         asked = [{"role": "user", "content": "dummy"}]
         head = self._encode(json.dumps(asked), False, True)
         rendered = self._encode(json.dumps([*asked, message]), False, False)
@@ -154,7 +159,7 @@ def _same(left: Any, right: Any) -> bool:
 
 
 def check_turns(
-    rollout: Rollout, messages: list[Raw], template: Template, budget: int | None
+    rollout: Rollout, messages: list[Raw], template: Template, budget: int | None, *, chat: bool
 ) -> Iterator[Finding]:
     """Each span is the next assistant message, and each gap is the messages between."""
     (tokens,) = rollout.tokens
@@ -173,7 +178,8 @@ def check_turns(
     starts = [span.offset for span in spans[1:]] + [len(completion)]
     for span, turn, start, following in zip(spans, turns, starts, [*turns[1:], None], strict=True):
         end = span.offset + span.retained_tokens
-        if not template.is_reply(completion[span.offset : end], span.prompt_ids, messages[turn]):
+        context = span.prompt_ids if chat else None
+        if not template.is_reply(completion[span.offset : end], context, messages[turn]):
             text = f"the trained tokens from {span.offset} to {end} are not message {turn}."
             yield rollout.fault(code, text, token=span.offset, turn=turn)
         gap, between = completion[end:start], messages[turn + 1 : following]

@@ -11,9 +11,6 @@ from shipworthy.rl import codes
 from shipworthy.rl.checks.rules import Rules
 from shipworthy.rl.rollout import Rollout, Span, Tokens
 
-# log_softmax can round a certain token's logprob to just above zero.
-_MAX_LOGPROB = 1e-5
-
 
 def check_tokens(rollout: Rollout, rules: Rules) -> Iterator[Finding]:
     sampled = False
@@ -88,11 +85,9 @@ def _spans(rollout: Rollout, tokens: Tokens, whole: list[int], rules: Rules) -> 
             yield rollout.fault(codes.SPAN_OVERLAP, text, span=number, token=span.offset)
         # A span that keeps nothing still takes its place, so that it cannot be repeated.
         end = max(end, span.offset + max(1, span.retained_tokens))
-        if span.logprobs is not None and (
-            len(span.logprobs) not in (len(span.sampled_completion_ids), span.retained_tokens)
-            or max(span.logprobs, default=0) > _MAX_LOGPROB
-        ):
-            text = f"span {number} does not have one logprob, at most 0, for each sampled token."
+        counts = (len(span.sampled_completion_ids), span.retained_tokens)
+        if span.logprobs is not None and len(span.logprobs) not in counts:
+            text = f"span {number} does not have one logprob for each sampled token."
             yield rollout.fault(codes.LOGPROB_MISMATCH, text, span=number)
 
 

@@ -6,12 +6,14 @@ from typing import Any
 from msgspec import Struct
 
 from shipworthy.core.findings import Finding
+from shipworthy.rl import codes
 from shipworthy.rl.checks.rules import Rules
 from shipworthy.rl.importers.logs import Entries, Imported, Log, digest, messages_of, step_of
 from shipworthy.rl.notes import Halt, unchecked
 from shipworthy.rl.reading import convert, malformed, read_lines
-from shipworthy.rl.rollout import Count, Finite, Place, Rollout, Span, Tokens
+from shipworthy.rl.rollout import Count, Finite, Logprob, Place, Rollout, Span, Tokens
 
+_HINT = "With a length penalty or another algorithm, set `advantage_scaling: other`."
 _LIMITS = (
     "max_turns",
     "max_input_tokens",
@@ -27,7 +29,7 @@ class Node(Struct):
     sampled: bool = False
     token_ids: list[int] = []
     mask: list[int | bool] = []
-    logprobs: list[Finite] = []
+    logprobs: list[Logprob] = []
     advantages: list[Finite] | None = None
 
 
@@ -67,24 +69,27 @@ def read_traces(logs: list[Log], rules: Rules) -> Imported:
     """prime-rl writes each episode under `all`, and those it trains on again under `effective`."""
     training = [log for log in logs if "eval" not in log.name.split("/")] or logs
     chosen = [log for log in training if log.path.parent.name == "effective"] or training
-    hint = "A length penalty, or an algorithm other than GRPO, is not recomputed."
     trained = any(step_of(log) is not None for log in chosen)
-    rules = replace(rules, filtered=True, training=trained, advantage_hint=hint)
-    return Imported(rules, _entries(chosen, len(logs) - len(chosen)), chosen)
+    rules = replace(rules, filtered=True, training=trained, advantage_hint=_HINT)
+    return Imported(
+        rules, _entries(chosen, len(logs) - len(chosen), rules.scaling != "other"), chosen
+    )
 
 
-def _entries(logs: list[Log], passed_over: int) -> Entries:
+def _entries(logs: list[Log], passed_over: int, grpo: bool) -> Entries:
     if passed_over:
         yield unchecked(f"{passed_over} other trace files", "They were not trained on.")
     for log in logs:
         for entry in read_lines(log.path, log.name, dict[str, Any]):
             try:
-                yield from [entry] if isinstance(entry, Finding) else _episode(*entry, step_of(log))
+                yield from (
+                    [entry] if isinstance(entry, Finding) else _episode(*entry, step_of(log), grpo)
+                )
             except Halt as halt:
                 yield halt.finding
 
 
-def _episode(place: Place, raw: dict[str, Any], step: int | None) -> Entries:
+def _episode(place: Place, raw: dict[str, Any], step: int | None, grpo: bool) -> Entries:
     # Before there were episodes, a line was one trace.
     episode = convert({**raw, "traces": [raw]} if "nodes" in raw else raw, Episode, place)
     task = digest(episode.task)
@@ -95,10 +100,9 @@ def _episode(place: Place, raw: dict[str, Any], step: int | None) -> Entries:
         yield unchecked("episodes without a trace", "They failed before the policy wrote anything.")
     for trace in traces:
         advantages = _advantages(trace, place)
-        if len(advantages) > 1:
-            yield unchecked(
-                "advantages that differ within a rollout", "No scaling of rewards gives them."
-            )
+        if len(advantages) > 1 and grpo:
+            text = f"its tokens have different advantages. {_HINT}"
+            yield place.fault(codes.ADVANTAGE_MISMATCH, text)
         rewards = (r for r in trace.rewards.values() if r is not None)
         cut = bool(trace.calls) and trace.calls[-1].finish_reason == "length"
         yield Rollout(

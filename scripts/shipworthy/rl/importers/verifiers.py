@@ -22,7 +22,7 @@ from shipworthy.rl.importers.logs import (
 from shipworthy.rl.importers.traces import read_traces
 from shipworthy.rl.notes import Halt, unchecked
 from shipworthy.rl.reading import read_lines
-from shipworthy.rl.rollout import Finite, Place, Rollout, Span, Tokens
+from shipworthy.rl.rollout import Finite, Logprob, Place, Rollout, Span, Tokens
 
 
 class TurnTokens(Struct):
@@ -30,7 +30,7 @@ class TurnTokens(Struct):
     prompt_mask: list[int | bool]
     completion_ids: list[int]
     completion_mask: list[int | bool]
-    completion_logprobs: list[Finite] | None = None
+    completion_logprobs: list[Logprob] | None = None
 
 
 class Turn(Struct):
@@ -43,8 +43,7 @@ class Row(Struct):
     completion: str | list[Any] | None
     reward: Finite
     example_id: str | int | None = None
-    id: str | int | None = None
-    """What early releases call `example_id`."""
+    """Early releases have an `id` instead, which does not follow the prompts and is not read."""
     task: Any = None
     """The environment's name, where a run mixes several whose examples are numbered alike."""
     advantage: Finite | None = None
@@ -83,7 +82,7 @@ def _entries(logs: list[Log]) -> Entries:
 def _row(place: Place, row: Row, step: int | None) -> Entries:
     turns = [turn.tokens for turn in row.trajectory or () if turn.tokens]
     advantages = {row.advantage, *(turn.advantage for turn in row.trajectory or ())} - {None}
-    example = row.id if row.example_id is None else row.example_id
+    example = row.example_id
     task = digest(row.prompt)
     if example is None:
         yield unchecked(

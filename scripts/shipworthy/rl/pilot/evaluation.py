@@ -8,8 +8,9 @@ from shipworthy.rl.checks.messages import pair_calls
 from shipworthy.rl.environment import final_answer
 from shipworthy.rl.notes import Halt, Notes, expect, unchecked
 from shipworthy.rl.pilot import layout
+from shipworthy.rl.pilot.agreement import difference
 from shipworthy.rl.pilot.lineage import PLANNED, protocol_faults
-from shipworthy.rl.pilot.replay import Played, Replay, score_difference
+from shipworthy.rl.pilot.replay import Played, Replay
 from shipworthy.rl.pilot.rollouts import odd_message
 from shipworthy.rl.pilot.run import Run
 from shipworthy.rl.pilot.tasks import Split
@@ -113,7 +114,7 @@ def _episodes(
         faults += [(code, text) for code, text, _ in played.faults]
         if replayable and not faults:
             expected = {**(played.score or {}), "final_answer": final_answer(raw)}
-            if (key := score_difference(_trimmed(episode), expected, "outcome")) is not None:
+            if (key := difference(_trimmed(episode), expected, "outcome")) is not None:
                 faults.append((codes.SCORE_MISMATCH, f"{key} is not the recomputed one."))
         if hasattr(played.environment, "_answer_is_right") and not played.faults:
             answer = str(episode.outcome.get("final_answer") or "").strip()

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from shipworthy.core.findings import Finding
+from shipworthy.rl.checks.advantages import SCALINGS
 from shipworthy.rl.checks.rules import Rules
 from shipworthy.rl.notes import Halt
 from shipworthy.rl.pilot import layout
@@ -14,7 +15,7 @@ from shipworthy.rl.rollout import Finite, Message, Place, Rollout
 def rules_of(training: layout.Training) -> Rules:
     return Rules(
         group_size=training.num_generations,
-        scaling=training.advantage_scaling,
+        scaling=training.advantage_scaling if training.advantage_scaling in SCALINGS else None,
         reward_weights=[function.weight for function in training.reward_functions or ()],
         max_tokens=training.max_completion_length,
         max_tool_rounds=training.max_tool_calling_iterations,

@@ -7,9 +7,9 @@ from shipworthy.rl import codes
 from shipworthy.rl.notes import Notes
 from shipworthy.rl.paired import DEFAULT_MAX_DROP, compare, mcnemar_p
 from shipworthy.rl.pilot import layout
+from shipworthy.rl.pilot.agreement import difference
 from shipworthy.rl.pilot.evaluation import Outcomes
 from shipworthy.rl.pilot.layout import RUN
-from shipworthy.rl.pilot.replay import score_difference
 from shipworthy.rl.pilot.run import Run
 
 Gate = Callable[[list[bool], list[bool]], dict[str, Any]]
@@ -35,7 +35,7 @@ def check_gate(
     limit = (stored or {}).get("max_accuracy_drop")
     valid = type(limit) in (int, float) and 0 <= limit <= 1
     gate = compare(baseline, candidate, float(limit) if valid else DEFAULT_MAX_DROP)
-    field = score_difference(stored, own(baseline, candidate) if own else gate, key)
+    field = difference(stored, own(baseline, candidate) if own else gate, key)
     if field is not None:
         text = f"{RUN}: {field} is not what the reports give."
         yield codes.GATE_MISMATCH.finding(text, file=RUN, field=field)

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -18,14 +18,16 @@ from shipworthy.rl import codes
 from shipworthy.rl.checks.messages import pair_calls
 from shipworthy.rl.environment import BUILT_IN, Orders, environment_reward
 from shipworthy.rl.notes import Notes, unchecked
+from shipworthy.rl.pilot.agreement import close
 from shipworthy.rl.pilot.layout import RewardFunction, Training
 from shipworthy.rl.rollout import Message, ToolCall
 
 Raw = dict[str, Any]
 Function = Callable[..., Any]
 
-# Python 3.13 added this hint to the error of a call with a wrong argument.
-_HINT = re.compile(r"(?<=')\. Did you mean '\w+'\?")
+# In the error of a wrong call: the function's module, which is another one for a plug-in, and the
+# hint that Python 3.13 added.
+_INCIDENTAL = re.compile(r"(?<=['\"])[\w.<>]{1,300}\.(?=\w+\(\) )|(?<=')\. Did you mean '\w+'\?")
 _NO_PROMPT = [{"role": "user", "content": ""}]
 
 
@@ -59,10 +61,17 @@ def _name(function: Function) -> str:
     )
 
 
+@cache
+def _tool_names(kind: type) -> list[str]:
+    names = (name for name, _ in inspect.getmembers(kind, inspect.isfunction))
+    return [
+        name for name in names if not name.startswith("_") and name not in ("reset", "get_reward")
+    ]
+
+
 def _tools_of(environment: Any) -> dict[str, Function]:
-    members = inspect.getmembers(type(environment), inspect.isfunction) if environment else ()
-    names = (name for name, _ in members if name not in ("reset", "get_reward"))
-    return {name: getattr(environment, name) for name in names if not name.startswith("_")}
+    kind: type = type(environment)
+    return {name: getattr(environment, name) for name in _tool_names(kind)}
 
 
 class Replay:
@@ -133,9 +142,7 @@ class Replay:
             message = messages[number]
             if call.tool in tools or (self.knows_environment and call.tool not in self._declared):
                 result = _observe(tools, call)
-                if message.name is None or _HINT.sub("", str(result)) != _HINT.sub(
-                    "", str(message.content)
-                ):
+                if message.name is None or _comparable(result) != _comparable(message.content):
                     text = f"message {number} is not what its tool gives in a fresh environment."
                     played.faults.append((codes.TOOL_REPLAY_MISMATCH, text, {"turn": number}))
         limit = self._training.max_tool_calling_iterations
@@ -191,17 +198,16 @@ class Replay:
         ]
 
 
-def close(left: float | None, right: float | None, tolerance: float) -> bool:
-    if left is None or right is None:
-        return left is right
-    return math.isclose(left, right, rel_tol=tolerance, abs_tol=tolerance)
-
-
 def with_observation(prompt: Any, said: str) -> list[Raw]:
     """TRL appends what `reset` returns to the prompt's last message."""
     *earlier, last = prompt or _NO_PROMPT
     addition = said if isinstance(last["content"], str) else [{"type": "text", "text": said}]
     return [*earlier, {**last, "content": last["content"] + addition}]
+
+
+def _comparable(observation: Any) -> str:
+    text = str(observation)
+    return _INCIDENTAL.sub("", text) if text.startswith("{'error': ") else text
 
 
 def _observe(tools: dict[str, Function], call: ToolCall) -> Any:
@@ -212,21 +218,3 @@ def _observe(tools: dict[str, Function], call: ToolCall) -> Any:
         return _settled(tools[call.function.name](**copy.deepcopy(call.function.arguments)))
     except Exception as error:
         return {"error": str(error)}
-
-
-def score_difference(stored: Any, recomputed: Any, path: str = "") -> str | None:
-    """The first field of the recomputed score that the stored one lacks or contradicts."""
-    if isinstance(recomputed, dict) and isinstance(stored, dict):
-        pairs = [
-            (stored.get(key, ...), value, f"{path}.{key}") for key, value in recomputed.items()
-        ]
-    elif (
-        isinstance(recomputed, list) and isinstance(stored, list) and len(stored) == len(recomputed)
-    ):
-        pairs = [(stored[i], value, f"{path}[{i}]") for i, value in enumerate(recomputed)]
-    elif isinstance(recomputed, float) and type(stored) in (int, float):
-        return None if abs(stored) < 1e300 and close(stored, recomputed, 1e-12) else path
-    else:
-        same = stored == recomputed and isinstance(stored, bool) == isinstance(recomputed, bool)
-        return None if same else path
-    return next((found for pair in pairs if (found := score_difference(*pair)) is not None), None)

@@ -8,8 +8,9 @@ from shipworthy.rl.checks.text import ANYTHING, Template, check_turns
 from shipworthy.rl.checks.tokens import check_exclusion
 from shipworthy.rl.notes import Notes, unchecked
 from shipworthy.rl.pilot import layout
+from shipworthy.rl.pilot.agreement import close, difference
 from shipworthy.rl.pilot.evidence import read_rollouts
-from shipworthy.rl.pilot.replay import Played, Replay, close, score_difference, with_observation
+from shipworthy.rl.pilot.replay import Played, Replay, with_observation
 from shipworthy.rl.pilot.run import Run
 from shipworthy.rl.pilot.tasks import Split
 from shipworthy.rl.rollout import Message, Rollout
@@ -128,7 +129,7 @@ class RolloutChecks:
         if played.score is None:
             if row.score is not None and self._replay.knows_environment:
                 yield unchecked("the rollouts' scores", "The environment has no `_score`.")
-        elif (field := score_difference(row.score, played.score, "score")) is not None:
+        elif (field := difference(row.score, played.score, "score")) is not None:
             yield rollout.fault(
                 codes.SCORE_MISMATCH, f"{field} is not the recomputed one.", field=field
             )
@@ -144,7 +145,9 @@ class RolloutChecks:
         yield from check_exclusion(rollout, rules, template.tokenizer.pad_token_id)
         try:
             yield from self._prompt(rollout, row.policy_audit.prompt_ids, prompt, template)
-            yield from check_turns(rollout, row.completion_messages, template, rules.max_tokens)
+            chat = not (self._run.recorded and isinstance(prompt, str))
+            messages = row.completion_messages
+            yield from check_turns(rollout, messages, template, rules.max_tokens, chat=chat)
         except Exception as error:
             # A template may raise anything, and quote the model in it.
             text = f"the chat template raised {type(error).__name__} on its messages."

@@ -118,6 +118,12 @@ def check_overlap(train: Split, held_out: list[Item]) -> Notes:
         if line:
             text = f"this {item.split} item has the content of {train.file}, line {line}."
             yield item.place.fault(codes.SPLIT_OVERLAP, text)
+        elif question and 0 < len(lines) <= len(train) / 2:
+            text = (
+                f"this {item.split} item asks what {train.file}, line {min(lines.values())} asks, "
+                "though their other fields differ."
+            )
+            yield item.place.fault(codes.SPLIT_OVERLAP, text, severity="warning")
 
 
 def write_fingerprints(path: Path, train: Split, held_out: list[Item]) -> None:

@@ -44,6 +44,7 @@ def refuse_unsupported(trainer: Any) -> None:
         "a quantized model": getattr(trainer.model, "is_quantized", False),
         "an adapter other than LoRA": adapter is not None and adapter.peft_type != "LORA",
         "a streamed dataset": not isinstance(data, Dataset),
+        "remove_unused_columns": args.remove_unused_columns,
         "auto_find_batch_size": args.auto_find_batch_size,
         "load_best_model_at_end": args.load_best_model_at_end,
         f"generation_kwargs {odd_keys}": odd_keys,

@@ -1,0 +1,149 @@
+"""The streamed mask, span and group checks, beside parsing the same JSON alone.
+
+The evidence is generated: random ids in rollouts of three turns, with a logprob for each sampled
+token. Each measurement runs in a process of its own, so that its peak memory is its own.
+"""
+
+import argparse
+import json
+import resource
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+
+import numpy as np
+import orjson
+
+from shipworthy.core.findings import Finding
+from shipworthy.rl.checks.rules import Rules
+from shipworthy.rl.pilot.evidence import read_rollouts
+from shipworthy.rl.reading import BUFFER_BYTES
+from shipworthy.rl.stream import Stream
+
+GROUP, PROMPT, VOCABULARY, STOP = 8, 100, 150_000, 1
+DISTINCT = 256
+
+
+def token_fields(rng: np.random.Generator, length: int) -> bytes:
+    prompt, ids = (rng.integers(2, VOCABULARY, n).tolist() for n in (PROMPT, length))
+    mask, spans = [0] * length, []
+    for start, end in ((0, 0.25), (0.35, 0.6), (0.7, 1)):
+        first, last = int(start * length), int(end * length)
+        ids[last - 1], mask[first:last] = STOP, [1] * (last - first)
+        spans.append(
+            {
+                "prompt_ids": prompt + ids[:first],
+                "sampled_completion_ids": ids[first:last],
+                "logprobs": (-rng.exponential(size=last - first)).round(6).tolist(),
+                "offset": first,
+                "retained_tokens": last - first,
+            }
+        )
+    totals = {"assistant_tokens": sum(mask), "external_tokens": mask.count(0)}
+    fields = {
+        "prompt_ids": prompt,
+        "completion_ids": ids,
+        "tool_mask": mask,
+        "sampled_spans": spans,
+    }
+    return orjson.dumps(fields | totals)
+
+
+def generate(path: Path, rollouts: int, length: int) -> None:
+    rng = np.random.default_rng(0)
+    pool = [orjson.Fragment(token_fields(rng, length)) for _ in range(DISTINCT)]
+    call = {"type": "function", "function": {"name": "lookup", "arguments": {"order_id": "1"}}}
+    round_trip = [
+        {"role": "assistant", "content": "word " * (length // 5), "tool_calls": [call]},
+        {"role": "tool", "name": "lookup", "content": "word " * (length // 12)},
+    ]
+    with path.open("wb") as file:
+        for group in range(rollouts // GROUP):
+            rewards = rng.random(GROUP)
+            advantages = (rewards - rewards.mean()) / (rewards.std(ddof=1) + 1e-4)
+            for index, reward in enumerate(rewards.tolist()):
+                answer = {"role": "assistant", "content": f"{index} " + "word " * (length // 5)}
+                row = {
+                    "task_id": f"task-{group}",
+                    "split": "train",
+                    "episode_seed": group,
+                    "optimizer_step": group // 16,
+                    "group_id": group,
+                    "rollout_index": index,
+                    "completion_messages": [*round_trip, *round_trip, answer],
+                    "score": {"reward": 1.0},
+                    "training_reward": reward,
+                    "reward_components": {"training_reward": reward},
+                    "advantage": float(advantages[index]),
+                    "policy_version": {"global_step": group // 16, "base_model_sha256": "0" * 64},
+                    "policy_audit": pool[(group * GROUP + index) % DISTINCT],
+                }
+                file.write(orjson.dumps(row) + b"\n")
+
+
+def checks(path: Path, length: int) -> None:
+    stops = frozenset({STOP})
+    stream = Stream(Rules(GROUP, max_tokens=length, stop_tokens=stops, vocabulary_size=VOCABULARY))
+    for entry in read_rollouts(path, stream.rules):
+        if isinstance(entry, Finding) or stream.add(entry[0]):
+            sys.exit("The generated evidence has a fault, so this is not the path of a good run.")
+    if notes := list(stream.finish()):
+        sys.exit(f"The generated groups have a fault: {notes[0]}")
+    stream.measures()
+
+
+def parse_with(loads: Callable[[bytes], object], path: Path) -> None:
+    with path.open("rb", buffering=BUFFER_BYTES) as file:
+        for line in file:
+            loads(line)
+
+
+def _timed(work: Callable[..., None], *arguments: object) -> tuple[float, float, float]:
+    wall, cpu = time.perf_counter(), time.process_time()
+    work(*arguments)
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
+    return time.perf_counter() - wall, time.process_time() - cpu, megabytes
+
+
+def measure(work: Callable[..., None], *arguments: object) -> tuple[float, float, float]:
+    """Wall seconds, CPU seconds and peak megabytes."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(_timed, work, *arguments).result()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rollouts", type=int, default=100_000)
+    parser.add_argument("--tokens", type=int, default=1000)
+    args = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        whole, quarter = Path(scratch, "whole.jsonl"), Path(scratch, "quarter.jsonl")
+        generate(whole, args.rollouts, args.tokens)
+        generate(quarter, args.rollouts // 4, args.tokens)
+        gigabytes = whole.stat().st_size / 1e9
+        _, fastest, _ = measure(parse_with, orjson.loads, whole)
+        wall, cpu, peak = measure(checks, whole, args.tokens)
+        _, standard, _ = measure(parse_with, json.loads, quarter)
+        _, small, _ = measure(checks, quarter, args.tokens)
+    print(
+        f"{args.rollouts:,} rollouts of {args.tokens:,} tokens, {gigabytes:.2f} GB; "
+        f"orjson alone takes {fastest:.1f} CPU seconds.\n"
+    )
+    print("| Measure | Measured | Target | Met |\n|---|---|---|---|")
+    for name, value, limit in (
+        ("Seconds for the mask, span and group checks", wall, 60),
+        ("Peak memory, MB", peak, 500),
+        ("CPU time against orjson alone", cpu / fastest, 2),
+        ("CPU time against Python's json alone, on a quarter", small / standard, 2),
+        ("CPU time a rollout, against that on a quarter", cpu / small / 4, 1.25),
+    ):
+        print(f"| {name} | {value:.2f} | at most {limit} | {'yes' if value <= limit else 'no'} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,27 @@
+import os
+
+import pytest
+
+from tests.rl.runs import Copy, shorten
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
+
+
+@pytest.fixture
+def run(tmp_path):
+    return Copy(tmp_path / "run")
+
+
+@pytest.fixture(scope="session")
+def shortened(tmp_path_factory):
+    short = Copy(tmp_path_factory.mktemp("short") / "run")
+    shorten(short)
+    assert short.audit().status == "pass"
+    return short.folder
+
+
+@pytest.fixture
+def short_run(tmp_path, shortened):
+    """The example as it stood after two steps, which is quicker to audit."""
+    return Copy(tmp_path / "run", shortened)
