@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import re
 
 import pyarrow as pa
 import pytest
@@ -35,6 +36,7 @@ FILES = {
     "semicolons.csv": table(";"),
     "quoted.CSV": table(quoting=csv.QUOTE_ALL),
     "header-case.csv": table(header=("ID", " Text ")),
+    "spaced.csv": re.sub(r"(?m)^(\w+),", r"\1, ", table()),
     "index.csv": table(header=("", "text")),
     "title.csv": "Export of May, final\n\n" + table(),
     "padded-title.csv": "Export;\n;\n" + table(";") + ";\n",
@@ -132,6 +134,11 @@ def test_a_malformed_line_is_named_and_kept_aside(check, tmp_path, name, line, p
     assert problem in finding.message
     assert outcome.bytes("malformed.txt") == line
     assert outcome.kept_texts == TEXTS
+
+
+def test_a_quoted_line_break_in_a_middle_column_of_a_tsv(check, tmp_path):
+    content = f'id\ttext\tprice\n1\t"{PROSE[0]}\n{PROSE[1]}"\t1\xa0234,50 €\n'
+    assert check(write(tmp_path / "a.tsv", content)).kept_texts == [f"{PROSE[0]}\n{PROSE[1]}"]
 
 
 def test_a_tsv_that_quotes_nothing(check, tmp_path):

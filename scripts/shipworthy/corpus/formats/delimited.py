@@ -15,7 +15,7 @@ DELIMITERS = ",;\t|"
 SAMPLE_LINES = 200
 MAX_TITLE_ROWS = 20
 
-_NUMBER = re.compile(r"\s*([-+]?[\d.,]*\d([eE][-+]?\d+)?|true|false)\s*", re.IGNORECASE)
+_NUMBER = re.compile(r"\W*\d[\W\d]*(e[-+]?\d+)?\s*|\s*(true|false|nan|-?inf)\s*", re.IGNORECASE)
 _NAME = re.compile(r"\s*([^\W\d][\w.-]*( \w+)?)?\s*")
 _WORDS_OF_A_SENTENCE = 5
 
@@ -38,10 +38,11 @@ def read_delimited(
             raise CannotCheck(f"its first {SAMPLE_LINES} lines hold no header")
         return Contents(iter(()))
     delimiter, header = found
-    names = _column_names(header)
+    # Where the header has a space after each separator, the rows have one too.
+    spaced = len(header.cells) > 1 and all(cell.startswith(" ") for cell in header.cells[1:])
     above = [line for _, line in sample[: header.line - 1]]
-    records = records_of(chain(sample[header.line - 1 :], lines), delimiter)
-    next(records)
+    records = records_of(chain(sample[header.line - 1 :], lines), delimiter, spaced)
+    names = _column_names(next(records))
     bare = header.raw.rstrip("\r\n")
     line_end = header.raw[len(bare) :] or "\n"
     return Contents(

@@ -26,7 +26,7 @@ class Record(NamedTuple):
         return sum(bool(cell.strip()) for cell in self.cells)
 
 
-def records_of(lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
+def records_of(lines: Iterable[Line], delimiter: str, spaced: bool = False) -> Iterator[Record]:
     """The records that are not empty. A stray quote spoils its own line, and no other."""
     csv.field_size_limit(MAX_ROW_CHARACTERS)
     source, reread = iter(lines), 0
@@ -41,8 +41,10 @@ def records_of(lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
 
     while True:
         try:
-            for cells in csv.reader(iter(take, None), delimiter=delimiter, strict=True):
-                if delimiter == "\t" and _are_whole_rows(taken):
+            for cells in csv.reader(
+                iter(take, None), delimiter=delimiter, skipinitialspace=spaced, strict=True
+            ):
+                if delimiter == "\t" and _are_whole_rows(taken, len(cells)):
                     raise csv.Error
                 if any(cell.strip() for cell in cells):
                     yield Record(taken[0][0], "".join(line for _, line in taken), cells)
@@ -60,7 +62,7 @@ def records_of(lines: Iterable[Line], delimiter: str) -> Iterator[Record]:
             yield Record(number, line, line.rstrip("\r\n").split(delimiter), problem)
 
 
-def _are_whole_rows(lines: list[Line]) -> bool:
+def _are_whole_rows(lines: list[Line], width: int) -> bool:
     """Whether two unrelated quotes made one record of several rows of a TSV file."""
-    tabs = {0 if line.startswith("\t") else line.count("\t") for _, line in lines}
-    return len(lines) > 1 and len(tabs) == 1 and 0 not in tabs
+    whole = (line.count("\t") == width - 1 and not line.startswith("\t") for _, line in lines)
+    return len(lines) > 1 and width > 1 and all(whole)
