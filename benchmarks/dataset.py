@@ -116,7 +116,7 @@ def run(*command: str | Path, cap_mb: int | None = None) -> Run:
 def check(path: Path, count: int, cap_mb: int | None = None) -> Run:
     command = Path(sys.executable).with_name("shipworthy")
     done = run(command, "dataset", path, "--json", cap_mb=cap_mb)
-    if json.loads(done.output)["metrics"]["valid"] != count:
+    if json.loads(done.output)["checks"][0]["metrics"]["valid"] != count:
         sys.exit(f"Not all {count} samples of {path} were found valid.")
     return done
 

@@ -55,7 +55,8 @@ def scan_file(
             raise Unreadable("is empty: its list has no samples.")
     except Unreadable as error:
         cause = f"{path} {error}"
-        if not scan.measured:
+        # A zip's checksums are compared once it is read through, so until then no sample is sound.
+        if not scan.measured or scan.format == "zip":
             raise CannotCheck(cause) from error
     except OSError as error:
         raise CannotCheck(f"{path} cannot be read: {error.strerror}.") from error
@@ -98,7 +99,7 @@ class _Scan:
         self._problems: list[Problem] = []
         self._remembered: dict[Tensor, tuple[Features, Fault | None]] = {}
         self._hints: dict[tuple[str, ...], str] = {}
-        self._format: Format | None = None
+        self.format: Format | None = None
         self._batches = 0
         self._reached = 0.0
         self.samples = self.measured = 0
@@ -107,7 +108,7 @@ class _Scan:
         limit = self._layout.max_samples
         samples = batch.samples if limit is None else batch.samples[: limit - self.measured]
         first, reader = self.measured, batch.reader
-        self._format = batch.format
+        self.format = batch.format
         self._batches += 1
         self.samples += len(batch.samples)
         stride = len(samples) // PROGRESS_STEPS + 1
@@ -129,11 +130,11 @@ class _Scan:
     def finish(self, cause: str | None) -> Measures:
         self._close_chunk()
         problems = [p for p in self._problems if p.sample is None or p.sample < self.measured]
-        if self._format == "legacy" and self._batches > 1:
+        if self.format == "legacy" and self._batches > 1:
             message = f"it holds {self._batches} saves, with {self.samples:,} samples in all"
             problems.append(Problem(None, codes.APPENDED_SAVES.name, None, None, message))
         rows = np.concatenate(self._chunks)
-        return Measures(self.samples, rows, problems, self._codec.code_counts, self._format, cause)
+        return Measures(self.samples, rows, problems, self._codec.code_counts, self.format, cause)
 
     def _close_chunk(self) -> None:
         rows = np.array(self._waiting, ROW)

@@ -131,6 +131,17 @@ def test_max_samples_checks_the_checksums_of_those_samples_alone():
     assert found(check(FILE, max_samples=1)) == {"tensor-corrupt": "error"}
 
 
+def test_no_sample_counts_as_valid_in_a_zip_that_breaks_off():
+    save(FILE, clean_set(2))
+    flip_a_bit_of(features(0))
+    with zipfile.ZipFile(FILE) as archive:
+        at = archive.getinfo("archive/data/3").header_offset
+    data = FILE.read_bytes()
+    FILE.write_bytes(data[:at] + b"XX" + data[at + 2 :])
+    assert_cause(f"no zip record at byte {at}")
+    assert check(FILE).metrics["valid"] == 0
+
+
 def test_a_flipped_bit_in_a_text():
     FILE.write_bytes(save(FILE, clean_set()).read_bytes().replace(b"Question 2", b"Question 3"))
     assert_cause("'data.pkl' fails its CRC")

@@ -90,7 +90,7 @@ class Reader:
             magic = None
         if magic != RECORD_MAGIC:
             raise Unreadable(f"is damaged: there is no zip record at byte {storage.header}.")
-        begin += 30 + name + extra
+        begin += 30 + int(name + extra)
         storage.start = self._window_start + begin
         return begin
 
