@@ -98,6 +98,21 @@ def test_odd_names_stay_text(shipworthy, folder):
     assert [m["checkpoint"] for m in config["models"].values()] == [f"m/{folder}"]
 
 
+@pytest.mark.parametrize(
+    ("name", "text", "field"),
+    [
+        ("rows.jsonl", f"\ufeff\n{ROW}".replace("\n", "\r\n"), "text"),
+        ("rows.jsonl", '{"messages": [], "context": "a, text"}', None),
+        ("rows.CSV", '\ufeff"Text";id\r\nA row.;1', "Text"),
+        ("rows.tsv", "id\tcontext\n1\ttext", None),
+    ],
+)
+def test_a_text_field_is_named_where_there_is_one(shipworthy, name, text, field):
+    put({name: text})
+    shipworthy("init")
+    assert written()["corpora"]["rows"].get("text_field") == field
+
+
 def test_a_folder_that_is_itself_a_checkpoint_with_its_package(shipworthy):
     put(model(".", "BertForSequenceClassification") | {"App.mlpackage/Manifest.json": "{}"})
     shipworthy("init")

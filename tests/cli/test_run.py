@@ -60,6 +60,7 @@ def test_snakemakes_own_report_holds_the_verdict_and_leaves_it_in_place(shipwort
     [
         (b"corpora: [a", "line 1"),
         (b"release: \xff", "shipworthy.yaml"),
+        ("release: a".encode("utf-16"), "UTF-8"),
         (b"- a list", "no subject"),
         (b"# nothing", "no subject"),
         (None, "shipworthy init"),

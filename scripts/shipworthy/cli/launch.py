@@ -5,8 +5,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from snakemake import cli
+from snakemake.common.configfile import load_configfile
 
 from shipworthy.cli.options import CONFIG, refuse_config
+from shipworthy.core.errors import cause_of
 from shipworthy.core.layout import RESULTS, WORKFLOW, remove_verdict
 from shipworthy.workflow.config import ConfigError, read_config
 
@@ -34,6 +36,10 @@ def _confirm_readable(config: Path) -> None:
     values = read_config(config)
     if not (values and isinstance(values, dict)):
         raise ConfigError(f"{config} has no subject: add one, such as under `models:`.")
+    try:
+        load_configfile(config)
+    except Exception as error:
+        raise ConfigError(f"{config} must be YAML in UTF-8. {cause_of(error)}") from None
 
 
 def _defaults(given: Namespace, folder: Path) -> Iterator[str]:

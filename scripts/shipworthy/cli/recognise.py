@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -78,11 +79,23 @@ def rows_suffix(file: Path) -> str | None:
     return suffix + compression if suffix.lower() in ROW_SUFFIXES else None
 
 
+def text_field(file: Path) -> str | None:
+    """The field or column called `text`, as the first line spells it."""
+    names: Iterable[str] = first_row(file)
+    if file.suffix.lower() in (".csv", ".tsv"):
+        names = (name.strip('"\r ') for name in re.split("[,;\t|]", _first_line(file)))
+    return next((name for name in names if name.lower() == "text"), None)
+
+
 def first_row(file: Path) -> dict[str, Any]:
-    return _json_object(_head(file).lstrip().partition(b"\n")[0])
+    return _json_object(_first_line(file))
 
 
-def _json_object(text: bytes) -> dict[str, Any]:
+def _first_line(file: Path) -> str:
+    return _head(file).decode("utf-8-sig", "replace").lstrip().partition("\n")[0]
+
+
+def _json_object(text: str | bytes) -> dict[str, Any]:
     try:
         value = json.loads(text)
     except (ValueError, RecursionError):

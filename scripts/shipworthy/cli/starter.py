@@ -144,7 +144,8 @@ class _Draft:
         if row and not any(isinstance(v, list | dict) or " " in str(v) for v in row.values()):
             yield "# Its first row holds no text."
         yield f"path: {self._text(path)}"
-        yield "text_field: text" if "text" in row else "# text_field: text  # else all the text"
+        field = recognise.text_field(first)
+        yield f"text_field: {field}" if field else "# text_field: text  # else all the text"
         yield "# model: gpt2  # scores perplexity; null skips that"
         yield "max_perplexity: 1000  # rows beyond a threshold are removed"
         yield "min_coherence: 0.3"
