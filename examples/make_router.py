@@ -22,9 +22,9 @@ from shipworthy.coreml.tasks.requests import Question
 BASE = "distilbert/distilgpt2"
 DELIMITERS = ("{", "|", "[", "]", "}")
 HEAD_DIM = 256
-HEAD_QUESTIONS, HEAD_STEPS = 48, 60
+HEAD_QUESTIONS, HEAD_STEPS = 48, 12
 ADAPTER_STEPS, BATCH = 5, 6
-RATE = 1e-3
+RATE = 4e-4
 
 TICKETS = {
     "billing": (

@@ -44,11 +44,11 @@ def run(job: Job) -> None:
 def export_program(wrapper: torch.nn.Module, example: Case) -> torch.export.ExportedProgram:
     try:
         with torch.no_grad():
-            return torch.export.export(wrapper.eval(), _arguments(example)).run_decompositions(
-                REWRITES
-            )
+            program = torch.export.export(wrapper.eval(), _arguments(example))
+            program = program.run_decompositions(REWRITES)
     except Exception as error:
         raise CannotCheck(f"torch.export cannot capture the model: {cause_of(error)}") from error
+    return program
 
 
 def check_program(program: torch.export.ExportedProgram, probes: CaseStore) -> Export:

@@ -115,7 +115,7 @@ def read_feeds(kit: Path, count: int) -> Iterator[dict[str, Any]]:
 
 def run_kit(kit: Path, package: Path, output: Path, units: list[str] | None = None) -> None:
     plan = json.loads((kit / "kit.json").read_bytes())
-    report = {
+    report: dict[str, Any] = {
         "package_sha256": sha256_package(package),
         "cases_sha256": sha256_feeds(read_feeds(kit, plan["cases"])),
         "device": describe_device(),

@@ -12,7 +12,7 @@ from shipworthy.core.job import Job
 from shipworthy.coreml.base import locate_base
 from shipworthy.coreml.cases import Case, save_case, sha256_arrays
 from shipworthy.coreml.comparison.scores import Spread
-from shipworthy.coreml.records import CaseList, Skipped
+from shipworthy.coreml.records import CaseInfo, CaseList, Skipped
 from shipworthy.coreml.settings import CheckpointSettings, TaskName
 from shipworthy.coreml.tasks.task import Task
 
@@ -51,7 +51,8 @@ def write_cases(
     cases: Iterable[Case | Skipped],
     not_checked: Sequence[NotChecked] = (),
 ) -> None:
-    infos, skipped, spread, size = [], [], Spread(task.reading), 0
+    infos: list[CaseInfo] = []
+    skipped, spread, size = [], Spread(task.reading), 0
     (folder / "cases").mkdir()
     with torch.no_grad():
         for case in cases:

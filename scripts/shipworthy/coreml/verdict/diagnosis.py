@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Literal
+from typing import Any, Literal
 
 from shipworthy.core.findings import Code, Finding, Severity
 from shipworthy.coreml import codes
@@ -157,7 +157,7 @@ def _compression(dossier: Dossier) -> Finding:
     )
 
 
-def _steepest(dossier: Dossier, growth: Growth | None) -> tuple[str, dict[str, str | None]]:
+def _steepest(dossier: Dossier, growth: Growth | None) -> tuple[str, dict[str, Any]]:
     """The op at which the error first comes within a factor of ten of its worst."""
     if growth is None or not any(growth.errors):
         return "", {}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 from shipworthy.core.exhibits import MAX_POINTS, MAX_TABLE_ROWS, Chart, Exhibit, Series, Table
 from shipworthy.coreml.records import Growth
@@ -35,7 +36,7 @@ def _worst_cases(dossier: Dossier) -> Table:
     scored = [(run, *pair) for run in dossier.runs for pair in dossier.scored(run)]
     worst = sorted(scored, key=lambda each: -each[2].error)[:WORST_CASES]
     noun = dossier.gate.noun
-    columns = {
+    columns: dict[str, list[Any]] = {
         "Case": [case.name for _, case, _ in worst],
         "Text": [case.text for _, case, _ in worst],
         "Tokens": [case.tokens for _, case, _ in worst],
