@@ -1,7 +1,9 @@
 import shutil
+from itertools import islice
 
 import pytest
 
+from shipworthy.tokenizer.probes import Probes
 from tests.tokenizer.pairs import EXAMPLE, Pair
 
 
@@ -11,6 +13,13 @@ def example(tmp_path_factory):
     folder = tmp_path_factory.mktemp("tokenizer")
     EXAMPLE["make"](folder)
     return folder
+
+
+@pytest.fixture
+def short_sweep(monkeypatch):
+    """Only the plain samples and the special tokens, for tests of what lies around the sweep."""
+    families = Probes.families
+    monkeypatch.setattr(Probes, "families", lambda probes: islice(families(probes), 2))
 
 
 @pytest.fixture

@@ -3,6 +3,8 @@ import pytest
 from shipworthy.tokenizer.chat import check_chat, conversations
 from tests.tokenizer.pairs import errors, exported_pair, finding, warnings
 
+pytestmark = pytest.mark.usefixtures("short_sweep")
+
 CUSTOM_CLASS = """
 from transformers import TokenizersBackend
 

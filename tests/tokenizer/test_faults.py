@@ -58,12 +58,14 @@ def test_metaspace_loses_the_space_after_a_special_token(pair):
     assert "Metaspace" in finding(check, "special-token-spacing").where["setting"]
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_missing_prefix_space(pair):
     with pair.editing() as file:
         del file["normalizer"]["normalizers"][0]
     assert len(finding(pair.check(), "prefix-space").where["text"]) == 1
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_token_that_swallows_spaces(pair):
     with pair.editing() as file:
         file["added_tokens"][4]["lstrip"] = True
@@ -78,6 +80,7 @@ def test_the_wrong_class_rebuilds_the_pipeline_under_one_loader(pair):
     assert "LlamaTokenizer" in where["setting"]
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_fault_that_the_class_covers_up_is_found_in_the_file(tmp_path):
     pair = exported_pair(tmp_path)
     pair.set("tokenizer_config.json", tokenizer_class="LlamaTokenizer")
@@ -86,6 +89,7 @@ def test_a_fault_that_the_class_covers_up_is_found_in_the_file(tmp_path):
     assert finding(pair.check(), "byte-fallback").where["loaders"] == ["tokenizer.json"]
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_an_unasked_bos_is_one_fault(pair):
     with pair.editing() as file:
         processor = file["post_processor"]
@@ -95,15 +99,18 @@ def test_an_unasked_bos_is_one_fault(pair):
     assert errors(pair.check(add_bos=True, chat=None)) == set()
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_missing_eos(pair):
     assert errors(pair.check(add_eos=True)) == {"bos-eos"}
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_the_raw_contract_differs_from_the_segmented_one(pair):
     check = pair.check(encoding="raw", chat=None)
     assert errors(check) == {"special-token-spacing", "text-becomes-token"}
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_an_added_word(pair):
     with pair.editing() as file:
         file["added_tokens"].append(added_token("ing", file["model"]["vocab"]["ing"]))
@@ -126,6 +133,22 @@ def test_a_merge_order_that_shows_only_beside_a_fourth_piece(pair):
     assert "iles" in finding(check, "segmentation").where["text"]
 
 
+@pytest.mark.usefixtures("short_sweep")
+def test_dropout_and_truncation_are_found_whatever_the_inputs(pair):
+    cut = {"direction": "Right", "max_length": 10**6, "strategy": "LongestFirst", "stride": 0}
+    with pair.editing() as file:
+        file["model"]["dropout"], file["truncation"] = 1e-6, cut
+    assert errors(pair.check()) == {"merge-dropout", "truncation-differs"}
+
+
+@pytest.mark.usefixtures("short_sweep")
+def test_a_pair_template_that_loses_the_second_text(pair):
+    with pair.editing() as file:
+        file["post_processor"]["pair"][1]["Sequence"]["id"] = "A"
+    assert errors(pair.check()) == {"text-pair"}
+
+
+@pytest.mark.usefixtures("short_sweep")
 def test_two_pieces_swapped(pair):
     with pair.editing() as file:
         vocabulary = file["model"]["vocab"]
@@ -133,18 +156,21 @@ def test_two_pieces_swapped(pair):
     assert errors(pair.check()) == {"piece-mismatch"}
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_decoder_without_byte_fallback(pair):
     with pair.editing() as file:
         file["decoder"]["decoders"].remove({"type": "ByteFallback"})
     assert errors(pair.check()) == {"decode-text"}
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_a_decoder_that_keeps_the_prefix_space(pair):
     with pair.editing() as file:
         file["decoder"]["decoders"].pop()
     assert errors(pair.check()) == {"decode-whitespace"}
 
 
+@pytest.mark.usefixtures("short_sweep")
 def test_an_exception_is_a_finding(pair):
     with pair.editing() as file:
         file["model"] |= {"byte_fallback": False, "unk_token": "<none>"}

@@ -14,6 +14,8 @@ from shipworthy.tokenizer.inputs import read_sidecar
 from shipworthy.tokenizer.settings import MAX_TEXT_LENGTH, TokenizerSettings
 from tests.tokenizer.pairs import finding
 
+pytestmark = pytest.mark.usefixtures("short_sweep")
+
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 499723\n"
 TEXTS = ["the ship", " a\u2028b ", "née"]
 

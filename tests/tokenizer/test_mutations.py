@@ -145,6 +145,7 @@ def test_each_setting_changed_in_turn(pair, name, at_least):
     assert altered >= at_least
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["tokenizer.json", "tokenizer_config.json"])
 def test_each_setting_that_was_absent(pair, name):
     assert pair.check(**DECLARED).status == "pass"

@@ -10,6 +10,8 @@ from shipworthy.core.digests import Digests
 from shipworthy.core.identity import identify_tokenizer
 from tests.tokenizer.pairs import errors, exported_pair, finding
 
+pytestmark = pytest.mark.usefixtures("short_sweep")
+
 
 @pytest.fixture
 def broken(pair):

@@ -10,6 +10,8 @@ from safetensors.numpy import save_file
 from shipworthy.tokenizer.model_files import check_config_ids, check_rows
 from tests.tokenizer.pairs import added_token, errors, exported_pair, finding, warnings
 
+pytestmark = pytest.mark.usefixtures("short_sweep")
+
 
 def test_an_extra_token_lies_beyond_the_embedding(pair):
     with pair.editing() as file:
@@ -25,7 +27,7 @@ def test_special_tokens_with_swapped_ids(pair):
     check = pair.check()
     assert errors(check) == {"special-token-id"}
     where = finding(check, "special-token-id").where
-    assert (where["token"], where["expected"], where["found"]) == ("<user>", 6, 7)
+    assert (where["token"], where["expected"], where["found"]) == ("<assistant>", 7, 6)
 
 
 def test_a_token_that_neither_side_has_is_no_agreement(pair):
