@@ -160,7 +160,7 @@ def test_undeclared_links_are_no_checks_and_fail_nothing(stage):
     assert not any(id.startswith("release/") for id in checks)
     summary = stage.summary()
     assert summary.status == "pass"
-    whys = " ".join(gap.why for gap in summary.not_checked)
+    whys = " ".join(gap.what + gap.why for gap in summary.not_checked)
     assert all(key in whys for key in ("`tokenizer`", "`trained_by`", "`trained_on`", "rl/r"))
 
 

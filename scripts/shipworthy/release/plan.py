@@ -86,7 +86,7 @@ def undeclared(models: Mapping[str, Links], steps: Sequence[Step]) -> tuple[NotC
     """What the release does not vouch for, because the config does not ask."""
     ids = [step.check for step in steps if step.check]
     return tuple(
-        NotChecked(what=what, why=f"{why}: {', '.join(names)}.")
+        NotChecked(what=f"{what} ({', '.join(names)})", why=why)
         for what, why, names in _gaps(models, ids)
         if names
     )
@@ -98,27 +98,27 @@ def _gaps(models: Mapping[str, Links], ids: Sequence[str]) -> Iterator[tuple[str
 
     yield (
         "Core ML packages",
-        "No variant or package is configured for",
+        "No variant or package is configured.",
         [name for name in models if not any(id.startswith(f"coreml/{name}/") for id in ids)],
     )
     yield (
         "that the checkpoint is the RL run's",
-        "No `trained_by` is declared for",
+        "No `trained_by` is declared.",
         [name for name, links in models.items() if not links.trained_by],
     )
     yield (
         "that the shipped tokenizer is the verified one",
-        "No `tokenizer` is declared for",
+        "No `tokenizer` is declared.",
         [name for name, links in models.items() if not links.tokenizer],
     )
     yield (
         "that the datasets' token ids fit the model",
-        "`trained_on` names no dataset for",
+        "`trained_on` names no dataset.",
         [name for name, links in models.items() if not trained_on("dataset", links)],
     )
     yield (
         "that no held-out item is in the corpus",
-        "`trained_by` and a corpus in `trained_on` are not both declared for",
+        "`trained_by` and a corpus in `trained_on` are not both declared.",
         [
             n
             for n, links in models.items()
@@ -135,7 +135,7 @@ def _gaps(models: Mapping[str, Links], ids: Sequence[str]) -> Iterator[tuple[str
         )
     }
     yield (
-        "that these subjects belong to a model of this release",
-        "No model is linked to",
+        "that these belong to a model",
+        "No model's `tokenizer`, `trained_by` or `trained_on` names them.",
         [id for id in ids if not id.startswith("coreml/") and id not in linked],
     )

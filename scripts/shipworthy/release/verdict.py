@@ -12,6 +12,7 @@ from shipworthy.release import wording
 from shipworthy.release.document import Summary, UnreadableResults, read_summary
 
 MAX_FINDINGS = 3
+MAX_GAPS = 6
 
 
 def announce(results: Path) -> bool:
@@ -36,8 +37,13 @@ def table(summary: Summary) -> Iterator[str]:
             yield from wrapped("also: " + ", ".join(finding.code for finding in more), indent=7)
     yield ""
     yield from smallest_packages(summary)
-    if gaps := dict.fromkeys(wording.one_line(what, 100) for what, _, _ in wording.gaps(summary)):
-        yield from wrapped(wording.clipped(f"Not checked: {'; '.join(gaps)}.", 400))
+    gaps = [
+        f"{what} ({ids[0]})" if len(ids) == 1 else what for what, _, ids in wording.gaps(summary)
+    ]
+    if gaps:
+        shown = "; ".join(wording.one_line(gap, 120) for gap in gaps[:MAX_GAPS])
+        rest = f"; and {len(gaps) - MAX_GAPS} more" if gaps[MAX_GAPS:] else ""
+        yield from wrapped(f"Not checked: {shown}{rest}.")
     release = wording.one_line(summary.release, 100)
     yield f"{release}: {summary.status.upper()}. {wording.headline(summary)}"
 
