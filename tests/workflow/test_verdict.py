@@ -74,6 +74,18 @@ def test_results_dated_in_the_future_cannot_keep_an_old_pass(project):
     assert run.verdicts == {"corpus/a": "fail"}
 
 
+def test_an_optional_variant_that_crashes_does_not_fail_the_run(project):
+    code = project.own_workflow() / "scripts/shipworthy/coreml"
+    for step in ("export.py", "reference.py"):
+        (code / step).write_text("raise SystemExit(137)")
+    checkpoint = f"{ROOT}/examples/overflowing_norm.py:build"
+    model = {"task": "custom", "checkpoint": checkpoint, "variants": []}
+    project.config["models"] = {"m": model | {"optional_variants": ["int8"]}}
+    run = project.run()
+    assert run.verdicts == {"coreml/m/int8": "error", "corpus/a": "pass"}
+    assert (run.status, run.summary["status"]) == (0, "pass")
+
+
 USERS_SNAKEFILE = """
 rule prepare:
     input: "a.jsonl"

@@ -26,6 +26,7 @@ class Hooks:
 
     def __init__(self, plan: ReleasePlan) -> None:
         self._plan = plan
+        self._adopted = False
         self.summary_wanted = False
 
     def succeed(self) -> None:
@@ -46,12 +47,16 @@ class Hooks:
             with suppress(OSError), LOG.open("wb") as log:
                 subprocess.run(command, shell=True, input=plan, stdout=log, stderr=log, check=False)
         self.succeed()
+        if self.summary_wanted and not self._adopted:
+            # The release passed, so what crashed was optional. In a module it may be the user's.
+            sys.exit(0)
 
     def adopt(self, workflow: Any) -> None:
         """Snakemake ignores a module's hooks, so put them before those of the main Snakefile.
 
         A hook that the main Snakefile defines later replaces ours; the gate rule covers that.
         """
+        self._adopted = True
         for name, ours in (("success", self.succeed), ("error", self.fail)):
             setattr(workflow, f"_on{name}", _chain(ours, getattr(workflow, f"_on{name}")))
 
