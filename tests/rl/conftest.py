@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.rl.runs import Copy, shorten
+from tests.rl.runs import Copy, check, shorten
 
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["TRL_EXPERIMENTAL_SILENCE"] = "1"
@@ -25,3 +25,9 @@ def shortened(tmp_path_factory):
 def short_run(tmp_path, shortened):
     """The example as it stood after two steps, which is quicker to audit."""
     return Copy(tmp_path / "run", shortened)
+
+
+@pytest.fixture
+def audit_logs(tmp_path):
+    """Audits the folder `logs` in a format."""
+    return lambda form, **more: check(tmp_path / "logs", tmp_path / "results", format=form, **more)

@@ -95,3 +95,29 @@ def test_a_change_is_caught_unless_the_manual_says_that_it_cannot_be(run, file, 
 def test_no_field_of_a_rollout_is_excused():
     assert len(fields(EVIDENCE)) > 30
     assert EVIDENCE not in {file for file, _ in documented()}
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", ["missing", "wrong type"])
+@pytest.mark.parametrize("name", fields(EVIDENCE))
+def test_a_missing_or_mistyped_field_is_a_finding_with_its_place(short_run, name, damage):
+    with short_run.edit(EVIDENCE) as rows:
+        path = next(
+            p for p in leaves(rows[5]) if [k for k in p if isinstance(k, str)] == name.split(".")
+        )
+        *way, last = path[: max(i for i, key in enumerate(path) if isinstance(key, str)) + 1]
+        content = rows[5]
+        for key in way:
+            content = content[key]
+        if damage == "missing":
+            del content[last]
+        else:
+            content[last] = {"wrong": [None]}
+    check = short_run.audit()
+    if (name, damage) == ("completion_messages.content", "missing"):
+        # An empty content and none are the same message.
+        assert check.status == "pass"
+        return
+    assert (check.status, check.cause) == ("fail", None)
+    places = [example.where for finding in check.findings for example in finding.examples]
+    assert any((where.get("file"), where.get("line")) == (EVIDENCE, 6) for where in places)

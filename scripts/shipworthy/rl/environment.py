@@ -52,7 +52,7 @@ class Orders:
         looked_up = calculated = False
         trace = []
         for call in calls[:answered]:
-            tool = {"lookup": self.lookup, "calculator": self.calculator}.get(call["name"])
+            tool: Any = {"lookup": self.lookup, "calculator": self.calculator}.get(call["name"])
             try:
                 result = tool(**call["arguments"]) if tool else None
             except (TypeError, ValueError):

@@ -87,7 +87,8 @@ def _logits(model: Any, rollout: Rollout) -> tuple[Any, Any, Any, list[int]]:
     last = tokens.sampled_spans[-1]
     # The last span's context holds every earlier span.
     sequence = torch.tensor(last.prompt_ids + last.sampled_completion_ids)
-    places, recorded = [], []
+    places: list[int] = []
+    recorded: list[float] = []
     for span in tokens.sampled_spans:
         places += range(span.offset, span.offset + len(span.logprobs or ()))
         recorded += span.logprobs or ()

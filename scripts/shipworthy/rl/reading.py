@@ -25,7 +25,8 @@ BUFFER_BYTES = 2**20
 def malformed(place: Place, problem: object) -> Halt:
     text = str(problem).replace("`$.", "`").rstrip(".")
     if "1e+30" in text or "out of range" in text:
-        code, text = codes.EVIDENCE_NOT_FINITE, f"a number is not finite{text.partition(' -')[2]}"
+        field = text.partition(" - at ")[2]
+        code, text = codes.EVIDENCE_NOT_FINITE, f"{field or 'a number'} is not finite"
     else:
         code = codes.EVIDENCE_MALFORMED
     message = f"{place.file}, line {place.line}: {text}."

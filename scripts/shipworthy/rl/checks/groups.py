@@ -127,7 +127,9 @@ def _groups_of_one(groups: Groups, rules: Rules) -> Finding:
     """One rollout a task is what an evaluation or PPO does. It is a fault where tasks repeat."""
     firsts = [(group.step, group.members[0]) for group in groups.values()]
     split = len({(step, member.task) for step, member in firsts}) <= len(firsts) / 2
-    trained = rules.training and any(member.advantage is not None for _, member in firsts)
+    trained = (rules.training or rules.filtered) and any(
+        member.advantage is not None for _, member in firsts
+    )
     return codes.GROUP_SIZE.finding(
         "Groups have one rollout, so no rollout has another to be compared with.",
         severity="error"

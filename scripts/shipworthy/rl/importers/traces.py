@@ -144,8 +144,10 @@ def _last_branch(nodes: list[Node], place: Place) -> list[dict[str, Any]]:
 def _tokens(node: Node) -> Tokens:
     """A sampled node is the template's opening, then the sampled tokens. Others train nothing."""
     ids, mask, spans = node.token_ids, [*map(int, node.mask)], []
-    if node.sampled and node.message.get("role") == "assistant" and 1 in mask:
-        start, end = mask.index(1), len(mask) - mask[::-1].index(1)
+    if node.sampled and node.message.get("role") == "assistant" and (1 in mask or node.logprobs):
+        # Logprobs show what was sampled, even where the mask has lost it all.
+        start = mask.index(1) if 1 in mask else max(0, len(ids) - len(node.logprobs))
+        end = len(mask) - mask[::-1].index(1) if 1 in mask else len(ids)
         spans = [Span(ids[:start], ids[start:end], start, end - start, node.logprobs or None)]
     trained = mask.count(1)
     return Tokens([], ids, mask, trained, len(ids) - trained, spans)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from shipworthy.core.findings import Code, Finding
+from shipworthy.core.findings import Code, Finding, Severity
 from shipworthy.rl import codes
 from shipworthy.rl.checks.messages import pair_calls
 from shipworthy.rl.environment import final_answer
@@ -31,7 +31,7 @@ def check_kind(run: Run, file: str, key: str, kind: str) -> Notes:
     """Our recorder writes `model`. What another producer calls a real model is not known."""
     if kind != "model":
         text = f"{file}: {key} is not 'model', so a stand-in may have been evaluated."
-        severity = None if run.recorded else "warning"
+        severity: Severity | None = None if run.recorded else "warning"
         yield codes.REPORT_MISMATCH.finding(text, severity=severity, file=file, field=key)
 
 

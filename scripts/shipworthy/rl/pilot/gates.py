@@ -32,7 +32,7 @@ def check_gate(
     baseline, candidate = [*before.correct.values()], [after.correct[i] for i in before.correct]
     stored = getattr(run.json(RUN, layout.RunManifest), key)
     # The run's own limit only has to explain the status that it stored.
-    limit = (stored or {}).get("max_accuracy_drop")
+    limit: Any = (stored or {}).get("max_accuracy_drop")
     valid = type(limit) in (int, float) and 0 <= limit <= 1
     gate = compare(baseline, candidate, float(limit) if valid else DEFAULT_MAX_DROP)
     field = difference(stored, own(baseline, candidate) if own else gate, key)

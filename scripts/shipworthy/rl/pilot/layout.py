@@ -89,7 +89,7 @@ class RewardFunction(Struct):
 
 class Training(Sampling):
     max_steps: Count
-    num_generations: Count
+    num_generations: Steps
     max_completion_length: Count | None
     max_tool_calling_iterations: Count | None
     generation_interval: Steps = 1

@@ -25,8 +25,8 @@ def check_completion(run: Run) -> Notes:
         done, planned = sorted(manifest.completed_stages), sorted(run.plan.stages)
         for file, key, found in ((RUN, "completed_stages", done), (PLAN, "stages", planned)):
             yield from expect(codes.RUN_INCOMPLETE, file, key, found, due, "the run's stages are")
-    found = manifest.plan_sha256
-    yield from expect(codes.HASH_MISMATCH, RUN, "plan_sha256", found, run.file_hash(PLAN), ON_DISK)
+    stored = manifest.plan_sha256
+    yield from expect(codes.HASH_MISMATCH, RUN, "plan_sha256", stored, run.file_hash(PLAN), ON_DISK)
 
 
 def check_config(run: Run) -> Notes:

@@ -54,7 +54,7 @@ def _open(folder: Path, stem: str, stack: ExitStack) -> dict[str, Any]:
         files = sorted(set(read_json(index, index.name, Shards).weight_map.values()))
     elif not (folder / files[0]).is_file():
         return {}
-    tensors = {}
+    tensors: dict[str, Any] = {}
     for name in files:
         try:
             file = stack.enter_context(safe_open(folder / Path(name).name, "np"))

@@ -201,7 +201,7 @@ class Replay:
 def with_observation(prompt: Any, said: str) -> list[Raw]:
     """TRL appends what `reset` returns to the prompt's last message."""
     *earlier, last = prompt or _NO_PROMPT
-    addition = said if isinstance(last["content"], str) else [{"type": "text", "text": said}]
+    addition: Any = said if isinstance(last["content"], str) else [{"type": "text", "text": said}]
     return [*earlier, {**last, "content": last["content"] + addition}]
 
 
