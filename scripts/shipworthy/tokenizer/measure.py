@@ -121,10 +121,11 @@ def _metrics(
 
 def _dead_byte(reference: Reference, piece: str, id: int) -> bool:
     """Whether this is a byte that UTF-8 never uses, or a character with a piece of its own."""
-    if not BYTE_PIECE.fullmatch(piece):
+    fallback = BYTE_PIECE.fullmatch(piece)
+    if not (fallback or len(piece) == 1):
         return False
     byte = reference.bytes_of(piece)[0]
-    if byte < 0x80:
+    if fallback and byte < 0x80:
         return id not in reference.encode([chr(byte)])[0]
     return byte in (0xC0, 0xC1) or byte > 0xF4
 
