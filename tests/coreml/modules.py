@@ -26,6 +26,11 @@ def plain():
     return torch.nn.Sequential(torch.nn.Linear(32, 128), torch.nn.Tanh()), noise()
 
 
+def convolutional():
+    layers = torch.nn.Conv2d(3, 4, 3), torch.nn.BatchNorm2d(4), torch.nn.MaxPool2d(2)
+    return torch.nn.Sequential(*layers), noise(shape=(1, 3, 8, 8))
+
+
 def too_small_to_compress():
     return torch.nn.Linear(32, 8), noise()
 

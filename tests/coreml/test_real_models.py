@@ -22,7 +22,8 @@ pytestmark = pytest.mark.slow
 def test_fp16_passes(tmp_path, task, checkpoint, reads):
     check = checks(tmp_path, task=task, checkpoint=checkpoint, reads=reads, length=32)["fp16"]
     assert check.status == "pass"
-    assert "insensitive-cases" not in codes(check, "warning")
+    # Whisper's few outliers set the peak, so a PSNR alone says little and the check must say so.
+    assert ("insensitive-cases" in codes(check, "warning")) == ("whisper" in checkpoint)
     if task == "text-classification":
         assert check.metrics["unsure_cases"] >= 3
 

@@ -107,6 +107,10 @@ def test_a_custom_module_with_whole_numbers_and_flags(tmp_path):
     assert "files that the function opens" in [each.what for each in check.not_checked]
 
 
+def test_ops_with_results_that_nothing_reads(tmp_path):
+    assert checks(tmp_path, **custom("convolutional"))["fp16"].status == "pass"
+
+
 def test_a_file_that_a_custom_function_reads_is_an_input(tmp_path):
     hashes = []
     for _ in range(2):

@@ -44,6 +44,9 @@ class Converter:
         require_weight_writer()
         logging.getLogger("coremltools").setLevel(logging.ERROR)
         self._program = torch.export.load(program)
+        # Loading names every result of an op, and coremltools has no value for a batch norm's
+        # or a pooling's unused ones.
+        self._program.graph.eliminate_dead_code()
         self._inputs, self._outputs, self._target = inputs, outputs, ct.target[target]
         self._modules: dict[str, str] = {}
         for node in self._program.graph.nodes:

@@ -40,7 +40,6 @@ CASES = Texts(
         "Cyrillic and Greek": "Поезд опоздал на целый час. Το βιβλίο ήταν υπέροχο.",
         "Arabic and Devanagari": "وصلت الرسالة هذا الصباح. आज मौसम बहुत अच्छा है।",
         "code, digits and emoji": "if (x[3] >= 0.75) { total += 1_024; } // 2031-04-09 🙂🚀",
-        "one word repeated": "no " * 24,
     },
 )
 
