@@ -103,10 +103,10 @@ def test_no_field_of_a_rollout_is_excused():
 def test_a_missing_or_mistyped_field_is_a_finding_with_its_place(short_run, name, damage):
     with short_run.edit(EVIDENCE) as rows:
         path = next(
-            p for p in leaves(rows[5]) if [k for k in p if isinstance(k, str)] == name.split(".")
+            p for p in leaves(rows[1]) if [k for k in p if isinstance(k, str)] == name.split(".")
         )
         *way, last = path[: max(i for i, key in enumerate(path) if isinstance(key, str)) + 1]
-        content = rows[5]
+        content = rows[1]
         for key in way:
             content = content[key]
         if damage == "missing":
@@ -120,4 +120,4 @@ def test_a_missing_or_mistyped_field_is_a_finding_with_its_place(short_run, name
         return
     assert (check.status, check.cause) == ("fail", None)
     places = [example.where for finding in check.findings for example in finding.examples]
-    assert any((where.get("file"), where.get("line")) == (EVIDENCE, 6) for where in places)
+    assert any((where.get("file"), where.get("line")) == (EVIDENCE, 2) for where in places)
