@@ -13,7 +13,7 @@ Schema = dict[str, Any]
 
 
 def generated_files() -> dict[Path, str]:
-    schema = {
+    schema: Schema = {
         "$schema": "https://json-schema.org/draft/2020-12/schema"
     } | Config.model_json_schema()
     readme = WORKFLOW / "config" / "README.md"
