@@ -44,8 +44,8 @@ def run(job: Job) -> None:
 def export_program(wrapper: torch.nn.Module, example: Case) -> torch.export.ExportedProgram:
     try:
         with torch.no_grad():
-            program = torch.export.export(wrapper.eval(), _arguments(example))
-            program = program.run_decompositions(REWRITES)
+            captured = torch.export.export(wrapper.eval(), _arguments(example))
+            program: torch.export.ExportedProgram = captured.run_decompositions(REWRITES)
     except Exception as error:
         raise CannotCheck(f"torch.export cannot capture the model: {cause_of(error)}") from error
     return program
