@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from shipworthy.core.direct import run_steps
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import Check
 from shipworthy.core.graph import complete, must_run
@@ -149,3 +150,11 @@ def test_the_working_folder_can_be_a_source():
     here = step("here", sources=(Source(name="."),), deliverables=("*.out",))
     assert execute(here, measure, Store()).cause is None
     assert must_run({"here": here}, Store()) == {}
+
+
+def test_so_it_can_be_with_the_results_in_any_folder_inside_it(folder):
+    here = step("here", sources=(Source(name="."),))
+    here = here.model_copy(update={"module": "shipworthy.core.fetch"})
+    first = run_steps([here], folder / "out")["here"]
+    assert first.cause is None
+    assert must_run({"here": here}, Store(folder / "out", memo=None)) == {}

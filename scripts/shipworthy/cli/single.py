@@ -12,7 +12,7 @@ from shipworthy.cli.show import conclude
 from shipworthy.core.direct import run_steps
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.graph import complete
-from shipworthy.core.layout import remove_verdict
+from shipworthy.core.layout import OWN_MEMO, remove_verdict
 from shipworthy.core.settings import PathRules
 from shipworthy.core.store import Store
 from shipworthy.coreml import plan as coreml
@@ -51,7 +51,7 @@ def check_one(
         print(f"Checking {name}. The steps write to {log}.", file=sys.stderr)
     with nullcontext() if verbose else _output_to(log), redirect_stdout(sys.stderr):
         run_steps(steps, out)
-    conclude(write_summary(plan, Store(out, out / ".digests")), as_json, out)
+    conclude(write_summary(plan, Store(out, out / OWN_MEMO)), as_json, out)
 
 
 @contextmanager

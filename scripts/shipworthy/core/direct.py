@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from shipworthy.core.graph import complete, must_run
-from shipworthy.core.layout import WORKFLOW, remove_verdict
+from shipworthy.core.layout import OWN_MEMO, WORKFLOW, remove_verdict
 from shipworthy.core.runner import Work, execute, limit_threads
 from shipworthy.core.steps import Record, Step
 from shipworthy.core.store import Store
@@ -15,7 +15,8 @@ from shipworthy.core.store import Store
 def run_steps(steps: Iterable[Step], results: Path) -> dict[str, Record]:
     """Run those of the steps that must run, and give every step's record by folder."""
     graph = complete(steps)
-    memo = results / ".digests"
+    memo = results / OWN_MEMO
+    memo.mkdir(parents=True, exist_ok=True)
     for folder in must_run(graph, Store(results, memo)):
         remove_verdict(results)
         execute(graph[folder], _work(graph[folder]), Store(results, memo), limit_threads())

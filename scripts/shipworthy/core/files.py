@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from uuid import uuid4
 
-from shipworthy.core.layout import RESULTS
+from shipworthy.core.layout import OWN_MEMO, RESULTS
 
 # Tools rewrite these on their own, and no check reads them.
 IGNORED_NAMES = frozenset({".git", ".snakemake", "__pycache__", ".DS_Store"})
@@ -28,7 +28,8 @@ def _walk(path: Path, ancestors: frozenset[str]) -> Iterator[Path]:
         real = os.path.realpath(path)
         if real not in ancestors:
             for name in sorted(set(os.listdir(path)) - IGNORED_NAMES):
-                yield from _walk(path / name, ancestors | {real})
+                if not os.path.isdir(path / name / OWN_MEMO):
+                    yield from _walk(path / name, ancestors | {real})
     elif path.is_file():
         yield path
 

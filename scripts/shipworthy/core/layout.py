@@ -9,6 +9,8 @@ WORKFLOW = PACKAGE / "_workflow" if (PACKAGE / "_workflow").is_dir() else PACKAG
 RESULTS = Path("results")
 STATE = Path(".snakemake", "shipworthy")
 RECORD = "step.json"
+# The digest memo of a run without Snakemake. It also marks the folder around it as results.
+OWN_MEMO = ".digests"
 TOP_FILES = ("summary.json", "summary.md", "report.html", "junit.xml", "SHA256SUMS")
 STATEMENT = "statement.intoto.json"
 
