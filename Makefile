@@ -17,9 +17,10 @@ run-conda: $(READY) .conda/bin/conda
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
+# In the order of their folders, so that the longest tests, in anywhere/, start first.
 test-all: $(READY) .conda/bin/conda $(SLURM_PLUGIN)
-	.ci/system-packages chromium slurm-wlm munge iproute2
-	$(BIN)/pytest -n 2 --dist loadfile -m "" $(ARGS)
+	.ci/system-packages chromium slurm-wlm munge iproute2 faketime
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -m "" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

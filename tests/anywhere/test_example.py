@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 
@@ -74,15 +75,19 @@ def install(folder, requirement):
     return project
 
 
+@pytest.mark.skipif(not shutil.which("faketime"), reason="`make test-all` installs faketime")
 def test_from_a_wheel_on_another_day(example, tmp_path):
     subprocess.run(
         [sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, ROOT], check=True
     )
     project = install(tmp_path, next(tmp_path.glob("*.whl")))
-    # 26 hours ahead of the reference run's zone, so the two never share a date.
-    project.env["TZ"] = "Etc/GMT-14"
+    # Offline, since no certificate is valid by then.
+    project.launcher = ["faketime", "-m", "--exclude-monotonic", "-f", "+400d"]
+    project.env |= {"TZ": "Etc/GMT-14", "HF_HUB_OFFLINE": "1"}
     run = project.run()
     assert run.status == 0
+    years = [each.record("models/pilot/fp16/convert")["started"][:4] for each in (example, project)]
+    assert years[0] < years[1]
     assert_same_results(run.summary, example.first.summary)
 
 
