@@ -48,16 +48,16 @@ def write_rows(path: Path, texts: Iterator[str]) -> Path:
 
 def read_texts(options: Options) -> list[str]:
     """The file's first texts, or texts of 4 to 330 words with most of them short."""
-    from shipworthy.corpus.formats.reading import RowFile
-    from shipworthy.corpus.inputs import find_files
+    from shipworthy.core.rows.files import find_files
+    from shipworthy.core.rows.reading import RowFile
     from shipworthy.corpus.texts import TextFinder
 
     if options.file is None:
         chance = random.Random(0)
         lengths = (round(chance.gammavariate(1.7, 52)) for _ in range(options.texts))
         return list(stretches([min(330, max(4, length)) for length in lengths]))
-    settings = CorpusSettings(path=options.file, text_field=options.text_field)
-    entries = (e for file in find_files(options.file)[0] for e in RowFile(file, settings).entries())
+    files = (RowFile(file, options.text_field) for file in find_files(options.file)[0])
+    entries = (entry for file in files for entry in file.entries())
     passages = map(TextFinder(options.text_field), (e.value for e in entries if not e.problem))
     return list(islice((p.text for p in passages if p), options.texts))
 

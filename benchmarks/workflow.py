@@ -1,7 +1,7 @@
 """How long a run with nothing to do takes, beside a Snakefile of one finished rule."""
 
 import argparse
-import os
+import contextlib
 import statistics
 import subprocess
 import sys
@@ -36,17 +36,27 @@ def idle_run(folder: Path, *arguments: str) -> tuple[float, float]:
     return statistics.median(seconds[1:]), (bytes_read() - read) / 1e6
 
 
-def write_shards(folder: Path, shards: int, gigabytes: float) -> None:
-    """A finished dataset of many files. Its steps run in this process, which is quicker."""
-    os.chdir(folder)
+def finish(config: dict) -> None:
+    """Leave a finished release in the working folder. Its steps run here, which is quicker."""
+    Path("my.yaml").write_text(yaml.safe_dump(config))
+    run_steps(plan_release(parse_config(config)).steps.values(), RESULTS)
+
+
+def many_files(shards: int, gigabytes: float) -> str:
     Path("speech").mkdir()
     features = torch.randn(round(gigabytes * 1e9 / shards / 1280 / 4), 1280)
     for shard in range(shards):
         sample = {"whisper_features": features + shard, "snac_tokens": torch.randint(4096, (700,))}
         torch.save([sample], f"speech/{shard}.pt")
-    config = {"datasets": {"speech": {"path": "speech"}}}
-    Path("my.yaml").write_text(yaml.safe_dump(config))
-    run_steps(plan_release(parse_config(config)).steps.values(), RESULTS)
+    finish({"datasets": {"speech": {"path": "speech"}}})
+    return f"{shards:,} dataset files, {gigabytes:g} GB"
+
+
+def many_shards(shards: int, gigabytes: float) -> str:
+    """The corpus is the example's: what a shard holds does not count once it has been scored."""
+    corpus = {"path": str(WORKFLOW / "examples/corpus.jsonl"), "model": "distilbert/distilgpt2"}
+    finish({"corpora": {"prose": corpus | {"shards": shards}}})
+    return f"{shards:,} corpus shards"
 
 
 def main() -> None:
@@ -55,13 +65,15 @@ def main() -> None:
     parser.add_argument("--gigabytes", type=float, default=10)
     options = parser.parse_args()
     ours = ["results/summary.json", "-s", str(WORKFLOW / "Snakefile")]
-    with tempfile.TemporaryDirectory() as bare, tempfile.TemporaryDirectory() as many:
+    with tempfile.TemporaryDirectory() as bare:
         Path(bare, "Snakefile").write_text('rule a:\n    output: touch("a")\n')
         rows = [("One finished rule (baseline)", *idle_run(Path(bare)), None)]
-        rows.append(("The example", *idle_run(WORKFLOW, *ours), 5))
-        write_shards(Path(many), options.shards, options.gigabytes)
-        label = f"{options.shards:,} files, {options.gigabytes:g} GB"
-        rows.append((label, *idle_run(Path(many), *ours, "--configfile", "my.yaml"), 10))
+    rows.append(("The example", *idle_run(WORKFLOW, *ours), 5))
+    for make in (many_files, many_shards):
+        with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+            with contextlib.redirect_stdout(sys.stderr):
+                label = make(options.shards, options.gigabytes)
+            rows.append((label, *idle_run(Path(folder), *ours, "--configfile", "my.yaml"), 10))
     print("| Nothing to do | Seconds | Against baseline | MB read | Target | Met |")
     print("|---|---|---|---|---|---|")
     for label, seconds, megabytes, limit in rows:

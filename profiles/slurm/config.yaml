@@ -1,4 +1,4 @@
-# Runs each heavy step as a Slurm job. docs/cluster.md lists the settings that a site changes.
+# Runs each heavy step as a Slurm job. docs/running.md lists the settings that a site changes.
 executor: slurm
 jobs: 100
 local-cores: 2

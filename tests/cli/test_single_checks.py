@@ -70,6 +70,23 @@ def test_corpus_leaves_results_that_verify_and_spares_the_releases(shipworthy):
     assert Path("results/summary.json").read_text() == "the release's"
 
 
+def test_a_folder_of_the_users_own_files_is_refused_for_results(shipworthy, speech):
+    Path("reports").mkdir()
+    Path("reports/summary.json").write_text("mine")
+    result = shipworthy(*speech, "--out", "reports")
+    assert (result.exit_code, "reports holds other files" in result.stderr) == (2, True)
+    assert [path.read_text() for path in Path("reports").iterdir()] == ["mine"]
+
+
+def test_a_check_of_its_own_kept_rows_is_refused_and_they_stay(shipworthy):
+    Path("kept.jsonl").write_text('{"text": "The ferry leaves the harbour at seven."}\n')
+    assert shipworthy("corpus", "kept.jsonl", "--model", "none").exit_code == 0
+    kept = Path("shipworthy-results/corpora/kept/kept.jsonl")
+    result = shipworthy("corpus", kept, "--model", "none")
+    assert (result.exit_code, "would overwrite its own input" in result.stderr) == (2, True)
+    assert kept.read_text() == Path("kept.jsonl").read_text()
+
+
 def test_rl_passes_the_example_and_fails_an_edited_copy(shipworthy):
     assert verdict(shipworthy("rl", PILOT, "--json")) == ("rl/rl-pilot", "pass", set())
     with Path(shutil.copytree(PILOT, "edited"), "test.jsonl").open("a") as tasks:

@@ -9,6 +9,7 @@ from shipworthy.core.direct import run_steps
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import Check
 from shipworthy.core.graph import complete, must_run
+from shipworthy.core.layout import results_in
 from shipworthy.core.runner import execute
 from shipworthy.core.steps import Result, Source, Step, example_step
 from shipworthy.core.store import Store
@@ -116,6 +117,20 @@ def test_a_plugins_neighbours_are_inputs(folder):
     assert "a/measure" in must_run(GRAPH, Store())
 
 
+def test_so_are_the_users_files_that_it_reads_but_not_those_that_it_writes(folder):
+    (folder / "prices.txt").write_text("1")
+    (folder / "plugin.py").write_text(
+        "import json, pathlib, colorsys\n"
+        "def price():\n"
+        "    pathlib.Path('scratch.txt').write_text('2')\n"
+        "    return open('prices.txt').read() + open('scratch.txt').read()\n"
+    )
+    record, _ = run_both(lambda job: job.plugin("plugin.py:price")() and None)
+    assert set(record.inputs) == {"in.txt", "plugin.py", "prices.txt"}
+    (folder / "prices.txt").write_text("3")
+    assert must_run(GRAPH, Store())["a/measure"] == "prices.txt changed"
+
+
 def test_downloads_and_makers_come_before_their_readers_and_only_if_used():
     makers = [example_step(name, domain="core", env="fetch") for name in ("used", "used-not")]
     names = ["org/name@v1", "results/examples/used/file", "in.txt"]
@@ -146,15 +161,35 @@ def test_a_step_may_read_what_another_delivers_but_never_its_own_output():
         complete([MEASURE.model_copy(update={"sources": reader.sources})])
 
 
+def test_nor_may_it_read_its_own_output_through_a_link(folder):
+    run_both()
+    (folder / "in.txt").unlink()
+    (folder / "in.txt").symlink_to("results/a/measure/copy.out")
+    with pytest.raises(CannotCheck, match="would overwrite its own input"):
+        complete([MEASURE])
+
+
 def test_the_working_folder_can_be_a_source():
     here = step("here", sources=(Source(name="."),), deliverables=("*.out",))
     assert execute(here, measure, Store()).cause is None
     assert must_run({"here": here}, Store()) == {}
 
 
+HERE = step("here", sources=(Source(name="."),)).model_copy(
+    update={"module": "shipworthy.core.fetch"}
+)
+
+
 def test_so_it_can_be_with_the_results_in_any_folder_inside_it(folder):
-    here = step("here", sources=(Source(name="."),))
-    here = here.model_copy(update={"module": "shipworthy.core.fetch"})
-    first = run_steps([here], folder / "out")["here"]
+    first = run_steps([HERE], folder / "out")["here"]
     assert first.cause is None
-    assert must_run({"here": here}, Store(folder / "out", memo=None)) == {}
+    with results_in(folder / "out"):
+        assert must_run({"here": HERE}, Store(folder / "out", memo=None)) == {}
+
+
+def test_a_folder_that_once_held_results_hides_no_input_from_a_later_run(folder):
+    run_steps([HERE], folder / "earlier")
+    (folder / "earlier/rows.txt").write_text("one")
+    execute(HERE, lambda job: None, Store())
+    (folder / "earlier/rows.txt").write_text("two")
+    assert must_run({"here": HERE}, Store()) == {"here": ". changed"}

@@ -68,7 +68,7 @@ def folder(converted, tmp_path):
 
 
 def unchecked(check):
-    return {each.what for each in check.not_checked} - {"files that the function opens"}
+    return {each.what for each in check.not_checked if "`reads`" not in each.why}
 
 
 def test_on_a_mac_each_unit_is_run_warmed_up_and_timed(folder):

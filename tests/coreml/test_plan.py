@@ -3,7 +3,7 @@ from pydantic import ValidationError
 
 from shipworthy.core.settings import PathRules
 from shipworthy.coreml.plan import plan
-from shipworthy.coreml.settings import Limits, ModelSettings
+from shipworthy.coreml.settings import ModelSettings, Thresholds
 
 BASE = {"task": "decision", "checkpoint": "org/name", "packages": {"shipped": "a.mlpackage"}}
 
@@ -18,7 +18,7 @@ def changed(**settings):
     return {folder for folder, step in steps(**settings).items() if before.get(folder) != step}
 
 
-@pytest.mark.parametrize("threshold", Limits.model_fields)
+@pytest.mark.parametrize("threshold", Thresholds.model_fields)
 def test_a_threshold_reaches_only_the_judges(threshold):
     assert changed(**{threshold: 0.123}) == {"fp16", "shipped"}
 

@@ -36,6 +36,6 @@ def test_smollm2_fails_in_plain_fp16_and_passes_once_repaired(tmp_path):
     assert overflow["op_type"] == "pow" and overflow["module"].endswith("layernorm")
     mended = checks(tmp_path, **model)["fp16"]
     assert mended.status == "pass"
-    assert "long runs of one token" in [gap.what for gap in mended.not_checked]
+    assert finding(mended, "long-run-error").where["value"] > 0.02
     assert mended.metrics["size_bytes"] <= 1.02 * broken.metrics["size_bytes"]
     assert mended.details["repair"]["unseen_cases"] == mended.metrics["cases"]

@@ -104,7 +104,7 @@ def test_an_embedding_is_pooled_as_the_checkpoint_says(tmp_path, flag, place):
 def test_a_custom_module_with_whole_numbers_and_flags(tmp_path):
     check = checks(tmp_path, **custom("whole_numbers"))["fp16"]
     assert (check.status, check.metrics["cases"]) == ("pass", 3)
-    assert "files that the function opens" in [each.what for each in check.not_checked]
+    assert any("`reads` lists none" in each.why for each in check.not_checked)
 
 
 def test_ops_with_results_that_nothing_reads(tmp_path):

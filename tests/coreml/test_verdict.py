@@ -8,19 +8,22 @@ import pytest
 from shipworthy.coreml.cases import Case
 from shipworthy.coreml.comparison.scores import score
 from shipworthy.coreml.judge import judge
-from shipworthy.coreml.records import CaseInfo, CaseList, Measurement, Run, Skipped
+from shipworthy.coreml.measured import CaseInfo, CaseList, Measurement, Run, Skipped
 from shipworthy.coreml.settings import JudgeStep
 from shipworthy.coreml.verdict.dossier import Dossier
-from tests.coreml.tiny import codes
+from tests.coreml.tiny import codes, finding
 
 NAN, INF = math.nan, math.inf
 INPUTS = {"input_ids": np.zeros((1, 3)), "option_map": np.zeros((1, 3, 3))}
 
 
-def verdict(pairs, reading="softmax", skipped=(), fp32=False, **limits):
+def verdict(pairs, reading="softmax", skipped=(), fp32=False, advisory=None, **limits):
     """Each pair is the checkpoint's output and the package's, or its outputs by name."""
     name = "embedding" if reading == "embedding" else "logits"
     infos = [CaseInfo(name=str(i), built_in=False, tokens=2) for i in range(len(pairs))]
+    if advisory:
+        pairs = [*pairs, advisory]
+        infos.append(CaseInfo(name="long run", built_in=True, advisory=True))
     listed = CaseList(
         task="custom",
         reading=reading,
@@ -59,6 +62,15 @@ def test_the_figures_of_one_case():
     assert check.metrics["max_logit_error"] == pytest.approx(math.log(0.21 / 0.2))
     kl = 0.8 * math.log(0.8 / 0.79) + 0.2 * math.log(0.2 / 0.21)
     assert check.metrics["max_kl"] == pytest.approx(kl)
+
+
+def test_a_long_run_warns_with_its_error_and_fails_only_without_numbers():
+    right, wrong = (logits(0.8, 0.2),) * 2, (logits(0.8, 0.2), logits(0.3, 0.7))
+    assert verdict([right], advisory=right).findings == ()
+    warned = verdict([right], advisory=wrong)
+    assert (warned.status, warned.metrics["max_probability_error"]) == ("pass", 0)
+    assert finding(warned, "long-run-error").where["value"] == pytest.approx(0.5)
+    assert codes(verdict([right], advisory=(right[0], [NAN, 0]))) == {"non-finite-output"}
 
 
 def test_fp32_has_a_tighter_gate_and_obeys_the_general_one_too():

@@ -119,7 +119,7 @@ def test_a_value_that_cannot_be_copied_is_an_error_not_a_loss(value):
 def test_clean_shards_as_input_are_never_overwritten():
     cleaned(save("a.pt", clean_set()))
     before = exactly(shards())
-    with pytest.raises(CannotCheck, match="over its own input"):
+    with pytest.raises(CannotCheck, match="datasets/speech would overwrite its own input"):
         cleaned(CLEAN)
     records = run_steps(plan("speech", settings(CLEAN)), Path("results"))
     assert records["datasets/speech"].result.check.status == "pass"

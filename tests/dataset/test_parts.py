@@ -55,7 +55,11 @@ def test_clean_shards_are_not_taken_for_input_unless_named():
 
 @pytest.mark.parametrize(
     ("path", "cause"),
-    [("empty", "no .pt or .parquet file"), ("none/*.pt", "does not exist"), ("d", "d/b.pt does")],
+    [
+        ("empty", "no .pt or .parquet file"),
+        ("none/*.pt", "does not exist"),
+        ("d", "d/b.pt is a link"),
+    ],
 )
 def test_missing_files_never_pass(path, cause):
     Path("empty").mkdir()

@@ -5,7 +5,7 @@ import statistics
 import pytest
 import torch
 
-from shipworthy.dataset import check_dataset
+from shipworthy.dataset.in_memory import check_in_memory
 from tests.dataset.samples import (
     WIDTH,
     check,
@@ -95,10 +95,9 @@ def test_max_samples_counts_through_the_files_and_says_so():
 def test_every_problem_is_counted_and_passed_on_with_progress():
     path = save("set.pt", [None] * 12 + clean_set(3))
     problems, steps = [], []
-    result = check_dataset(
+    result = check_in_memory(
         settings(path),
         name="mine",
-        threads=1,
         progress=lambda done, total: steps.append(done / total),
         on_problem=problems.append,
     )

@@ -129,7 +129,7 @@ def test_the_audit_runs_where_there_is_no_torch(tmp_path):
         "runpy.run_module('shipworthy.rl.audit', run_name='__main__')"
     )
     subprocess.run([sys.executable, "-c", script], input=step, text=True, cwd=tmp_path, check=True)
-    measured = json.loads((tmp_path / "results/rl/x/audit/measured.json").read_text())
+    measured = json.loads((tmp_path / "results/rl/x/audit/measurement.json").read_text())
     assert (measured["findings"], measured["not_checked"], measured["cause"]) == ([], [], None)
 
 

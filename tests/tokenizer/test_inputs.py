@@ -1,5 +1,6 @@
 """Broken files, and files as people save them."""
 
+import gzip
 import json
 from pathlib import Path
 
@@ -28,7 +29,7 @@ TEXTS = ["the ship", " a\u2028b ", "née"]
         ("train/tokenizer.model", b'{"version": "1.0"}', "not a SentencePiece model"),
         ("train/tokenizer.model", None, "does not exist"),
         ("train/special_tokens.json", b'{"<EOS>": 2,}', "not valid JSON"),
-        ("train/special_tokens.json", None, "is not a file"),
+        ("train/special_tokens.json", None, "does not exist"),
         ("hf/tokenizer.json", POINTER, "Git LFS pointer"),
         ("hf/tokenizer.json", b'{"version": "1.0", "mo', "cannot be loaded"),
         ("hf/tokenizer.json", None, "has no tokenizer.json"),
@@ -93,7 +94,19 @@ def test_each_corpus_format_gives_the_same_texts(tmp_path):
     (tmp_path / "a.JSONL").write_bytes("\r\n\r\n".join(rows).encode("utf-8-sig"))
     (tmp_path / "a.txt").write_bytes("\r\n".join([*TEXTS, "", ""]).encode("utf-8-sig"))
     parquet.write_table(pa.table({"text": [*TEXTS, None]}), tmp_path / "a.parquet")
-    assert [list(read_texts(file, "text")) for file in tmp_path.iterdir()] == [TEXTS] * 3
+    (tmp_path / "a.jsonl.gz").write_bytes(gzip.compress("\n".join(rows).encode()))
+    table = ["Our texts", "", "Id;Text", *(f"{n};{text}" for n, text in enumerate(TEXTS)), ";"]
+    (tmp_path / "a.csv").write_bytes("\r\n".join(table).encode("utf-8-sig"))
+    assert [list(read_texts(file, "text")) for file in tmp_path.iterdir()] == [TEXTS] * 5
+
+
+def test_a_file_in_no_known_format_is_listed_as_not_checked(pair, tmp_path):
+    (tmp_path / "texts").mkdir()
+    for name in ("a.txt", "b.docx", "README.txt"):
+        (tmp_path / "texts" / name).write_text("the ship\n")
+    check = pair.check(corpus=tmp_path / "texts")
+    assert check.metrics["corpus_rows"] == 1
+    assert "b.docx" in [gap.what for gap in check.not_checked]
 
 
 def test_each_message_of_a_conversation_is_a_text(tmp_path):
@@ -105,14 +118,14 @@ def test_each_message_of_a_conversation_is_a_text(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("a.jsonl", b'{"text": "a"}\n{"Text": "b"}', "line 2 has no field 'text'.*'Text'"),
+        ("a.jsonl", b'{"text": "a"}\n{"txt": "b"}', "line 2 has no field 'text'.*'txt'"),
         ("a.jsonl", b'{"text": "a"}\n{"text', "line 2 is not JSON"),
         ("a.jsonl", b'{"text": 5}', "is 5, not a text"),
         ("a.jsonl", b'{"text": "\\ud83d"}', "surrogate"),
-        ("a.txt", "née".encode("cp1252"), "not UTF-8"),
+        ("a.txt", "née".encode("cp1252"), "not text in UTF-8"),
         pytest.param("a.txt", b"a" * (MAX_TEXT_LENGTH + 1), "over 4,000,000", id="long"),
-        ("a.parquet", b"PAR1", "cannot be read as Parquet"),
-        ("a.xlsx", b"", "must be, or hold, files of"),
+        ("a.parquet", b"PAR1", "a.parquet cannot be read.*Parquet"),
+        ("a.xlsx", b"", "no file whose name ends in"),
     ],
 )
 def test_a_broken_corpus(tmp_path, name, content, cause):

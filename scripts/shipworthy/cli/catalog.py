@@ -2,7 +2,7 @@
 
 import importlib
 
-from shipworthy.core.findings import Code
+from shipworthy.core.findings import Code, codes_in
 
 MODULES = {
     "coreml": "shipworthy.coreml.codes",
@@ -16,8 +16,5 @@ MODULES = {
 
 
 def codes_by_domain() -> dict[str, list[Code]]:
-    found = {}
-    for domain, module in MODULES.items():
-        values = vars(importlib.import_module(module)).values()
-        found[domain] = sorted({v for v in values if isinstance(v, Code)}, key=lambda c: c.name)
-    return found
+    modules = {domain: importlib.import_module(name) for domain, name in MODULES.items()}
+    return {domain: [*codes_in(vars(module)).values()] for domain, module in modules.items()}

@@ -14,7 +14,7 @@ from shipworthy.cli.options import (
     Json,
     Name,
     Set,
-    refuse_config,
+    refuse,
     settings_from,
     subject_name,
 )
@@ -46,7 +46,7 @@ def dataset(
     # Nothing here multiplies matrices, and starting that thread pool takes time.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     from shipworthy.cli.show import conclude
-    from shipworthy.dataset import check_dataset
+    from shipworthy.dataset.in_memory import check_in_memory
     from shipworthy.release.document import Summary
 
     name = name or subject_name(path)
@@ -64,7 +64,7 @@ def dataset(
         check_one("datasets", name, values, out or OWN_RESULTS, as_json=json, verbose=verbose)
     with _progress() as progress:
         on_problem = _print_problem if verbose else None
-        check = check_dataset(settings, name=name, progress=progress, on_problem=on_problem)
+        check = check_in_memory(settings, name, progress, on_problem)
     summary = Summary(
         schema_version=1, release=name, status=check.status, checks=(check,), outputs={}
     )
@@ -86,7 +86,7 @@ def _validated(name: str, values: dict[str, Any]) -> "DatasetSettings":
         try:
             return parse_config({"datasets": {name: values}}, PathRules()).datasets[name]
         except ConfigError as error:
-            refuse_config(error)
+            refuse(error.refusal)
 
 
 @contextmanager

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from shipworthy.cli import recognise
 from shipworthy.cli.options import OWN_RESULTS
+from shipworthy.core.layout import RECORD, holds_results
 
 MAX_DEPTH = 6
 MAX_FOLDERS = 20_000
@@ -74,7 +75,7 @@ def _look_at(folder: Path, found: Found) -> list[Path]:
         found.datasets.append(speech)
     shards: dict[str, list[Path]] = {}
     for file in sorted(set(files) - set(speech)):
-        if recognise.rows_suffix(file):
+        if recognise.is_corpus(file):
             shards.setdefault(shard_pattern(file), []).append(file)
     found.corpora += shards.values()
     # Of a trainer's snapshots, only the last can be the release.
@@ -92,4 +93,4 @@ def _is_snapshot(folder: Path) -> bool:
 
 
 def _is_results(folder: Path) -> bool:
-    return (folder / "summary.log").is_file() or (folder / "step.json").is_file()
+    return holds_results(folder) or (folder / RECORD).is_file()

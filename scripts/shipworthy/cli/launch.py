@@ -7,7 +7,7 @@ from pathlib import Path
 from snakemake import cli
 from snakemake.common.configfile import load_configfile
 
-from shipworthy.cli.options import CONFIG, refuse_config
+from shipworthy.cli.options import CONFIG, refuse
 from shipworthy.core.errors import cause_of
 from shipworthy.core.layout import RESULTS, WORKFLOW, remove_verdict
 from shipworthy.workflow.config import ConfigError, read_config
@@ -26,7 +26,7 @@ def launch(flags: Sequence[str]) -> None:
         # Snakemake would stop before the workflow could remove the old verdict.
         if not given.dryrun:
             remove_verdict(folder / RESULTS)
-        refuse_config(error)
+        refuse(error.refusal)
     cli.main([*_defaults(given, folder), *flags])
 
 

@@ -26,10 +26,6 @@ def refuse(message: object) -> NoReturn:
     raise typer.Exit(REFUSED)
 
 
-def refuse_config(error: Exception) -> NoReturn:
-    refuse("The config is refused:" + "".join(f"\n  {line}" for line in str(error).splitlines()))
-
-
 def subject_name(path: str | Path) -> str:
     """A name that the config accepts, from the last part of a path, glob or Hub source."""
     parts = (Path(path).absolute() if Path(path).exists() else Path(path)).parts

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from shipworthy.core.rows.files import InputFile
+
 HEAD_BYTES = 2**20
-ROW_SUFFIXES = (".jsonl", ".ndjson", ".parquet", ".arrow", ".csv", ".tsv")
-COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 _SPEECH_FIELDS = (b"whisper_features", b"snac_tokens")
 _TASKS = {
     "ForSequenceClassification": "text-classification",
@@ -72,11 +72,9 @@ def is_speech(file: Path) -> bool:
     return any(field in _head(file, tail=file.suffix == ".parquet") for field in _SPEECH_FIELDS)
 
 
-def rows_suffix(file: Path) -> str | None:
-    """The suffix of a file of rows, with that of its compression."""
-    compression = file.suffix if file.suffix.lower() in COMPRESSIONS else ""
-    suffix = Path(file.name.removesuffix(compression)).suffix
-    return suffix + compression if suffix.lower() in ROW_SUFFIXES else None
+def is_corpus(file: Path) -> bool:
+    """Most `.json` and `.txt` files in a project are something else."""
+    return InputFile(file, file.name).kind not in (None, "json", "text")
 
 
 def text_field(file: Path) -> str | None:

@@ -7,51 +7,45 @@ from contextlib import contextmanager, nullcontext, redirect_stdout
 from pathlib import Path
 from typing import Any, NoReturn
 
-from shipworthy.cli.options import refuse, refuse_config
+from shipworthy.cli.options import refuse
 from shipworthy.cli.show import conclude
-from shipworthy.core.direct import run_steps
+from shipworthy.core.direct import claim, run_steps
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.graph import complete
-from shipworthy.core.layout import OWN_MEMO, remove_verdict
+from shipworthy.core.layout import OWN_MEMO, remove_verdict, results_in
 from shipworthy.core.settings import PathRules
 from shipworthy.core.store import Store
-from shipworthy.coreml import plan as coreml
-from shipworthy.corpus import plan as corpus
-from shipworthy.dataset import plan as dataset
 from shipworthy.release.plan import ReleasePlan
 from shipworthy.release.summary import write_summary
-from shipworthy.rl import plan as rl
-from shipworthy.tokenizer import plan as tokenizer
 from shipworthy.workflow.config import ConfigError, parse_config
-
-PLANS: dict[str, Any] = {
-    "models": coreml.plan,
-    "tokenizers": tokenizer.plan,
-    "rl_runs": rl.plan,
-    "corpora": corpus.plan,
-    "datasets": dataset.plan,
-}
+from shipworthy.workflow.plan import plan_subjects
 
 
 def check_one(
     section: str, name: str, values: dict[str, Any], out: Path, *, as_json: bool, verbose: bool
 ) -> NoReturn:
+    with results_in(out):
+        plan = _plan({section: {name: values}}, name, out)
+        log = out / "run.log"
+        if not (verbose or as_json):
+            print(f"Checking {name}. The steps write to {log}.", file=sys.stderr)
+        with nullcontext() if verbose else _output_to(log), redirect_stdout(sys.stderr):
+            run_steps(plan.steps.values(), out)
+        conclude(write_summary(plan, Store(out, out / OWN_MEMO)), as_json, out)
+
+
+def _plan(values: dict[str, Any], name: str, out: Path) -> ReleasePlan:
     try:
-        out.mkdir(parents=True, exist_ok=True)
+        claim(out)
         remove_verdict(out)
-        config = parse_config({section: {name: values}}, PathRules())
-        steps = PLANS[section](name, getattr(config, section)[name])
-        plan = ReleasePlan(release=name, steps=complete(steps))
-    except (ConfigError, CannotCheck) as error:
-        refuse_config(error)
+        steps = plan_subjects(parse_config(values, PathRules()))
+        return ReleasePlan(release=name, steps=complete(steps))
+    except ConfigError as error:
+        refuse(error.refusal)
+    except CannotCheck as error:
+        refuse(error)
     except OSError as error:
-        refuse(f"{error.filename} cannot be used: {error.strerror}.")
-    log = out / "run.log"
-    if not (verbose or as_json):
-        print(f"Checking {name}. The steps write to {log}.", file=sys.stderr)
-    with nullcontext() if verbose else _output_to(log), redirect_stdout(sys.stderr):
-        run_steps(steps, out)
-    conclude(write_summary(plan, Store(out, out / OWN_MEMO)), as_json, out)
+        refuse(f"{out} cannot be used: {error.strerror}.")
 
 
 @contextmanager

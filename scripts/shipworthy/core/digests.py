@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from shipworthy.core.files import files_under, write_atomically
+from shipworthy.core.files import entries_under, write_atomically
 
 SECOND_NS = 10**9
+UNREADABLE = "0" * 64
 
 
 def sha256_file(path: Path) -> str:
@@ -58,7 +59,11 @@ class Digests:
         return self.file(path) if path.is_file() else None
 
     def listing(self, folder: Path) -> dict[str, str]:
-        return {f.relative_to(folder).as_posix(): self.file(f) for f in files_under(folder)}
+        """A broken link or a closed folder has an entry too, so that a new one is a change."""
+        return {
+            path.relative_to(folder).as_posix(): self.file(path) if path.is_file() else UNREADABLE
+            for path in entries_under(folder)
+        }
 
     def file(self, path: Path) -> str:
         before = stamp(path)

@@ -2,36 +2,48 @@
 
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from uuid import uuid4
 
-from shipworthy.core.layout import OWN_MEMO, RESULTS
+from shipworthy.core.layout import results_folder
 
 # Tools rewrite these on their own, and no check reads them.
 IGNORED_NAMES = frozenset({".git", ".snakemake", "__pycache__", ".DS_Store"})
 
 
-def files_under(path: Path) -> Iterator[Path]:
-    """The file itself, or every file below a folder, sorted. Links are followed, cycles are not.
+def entries_under(path: Path) -> Iterator[Path]:
+    """The path itself, or all below a folder, sorted. Links are followed, cycles are not.
 
-    The run's own results are no part of a folder that holds them, such as `checkpoint: .`.
+    Broken links and closed folders are listed, since each may hide files. This run's own results
+    are no part of a folder that holds them, such as `checkpoint: .`.
     """
-    if path.is_file():
-        yield path
+    if os.path.isdir(path):
+        yield from _walk(path, {os.path.realpath(results_folder())} - {os.path.realpath(path)})
     else:
-        yield from _walk(path, frozenset({os.path.realpath(RESULTS)} - {os.path.realpath(path)}))
-
-
-def _walk(path: Path, ancestors: frozenset[str]) -> Iterator[Path]:
-    if path.is_dir():
-        real = os.path.realpath(path)
-        if real not in ancestors:
-            for name in sorted(set(os.listdir(path)) - IGNORED_NAMES):
-                if not os.path.isdir(path / name / OWN_MEMO):
-                    yield from _walk(path / name, ancestors | {real})
-    elif path.is_file():
         yield path
+
+
+def _walk(folder: Path, barred: set[str]) -> Iterator[Path]:
+    if (real := os.path.realpath(folder)) in barred:
+        return
+    try:
+        names = sorted(set(os.listdir(folder)) - IGNORED_NAMES)
+    except OSError:
+        yield folder
+        return
+    for path in (folder / name for name in names):
+        yield from _walk(path, barred | {real}) if os.path.isdir(path) else [path]
+
+
+def files_under(path: Path) -> Iterator[Path]:
+    """Those of `entries_under` that are files."""
+    return filter(os.path.isfile, entries_under(path))
+
+
+def size_of(paths: Iterable[Path]) -> int:
+    """The bytes in these files and folders."""
+    return sum(file.stat().st_size for path in paths for file in files_under(path))
 
 
 def write_atomically(path: Path, text: str) -> None:
@@ -51,9 +63,3 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
-
-
-def is_lfs_pointer(path: Path) -> bool:
-    """Whether Git LFS left its small text stand-in where the real file belongs."""
-    with path.open("rb") as file:
-        return file.read(64).startswith(b"version https://git-lfs.github.com/spec/")

@@ -1,7 +1,8 @@
 """Findings (one fault each) and checks (one verdict each)."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, Literal, Self
 
 from shipworthy.core.values import Fields, Model, Text
@@ -62,6 +63,12 @@ class Code:
         )
 
 
+def codes_in(namespace: Mapping[str, Any]) -> dict[str, Code]:
+    """The codes that a module defines, by name."""
+    codes = (value for value in namespace.values() if isinstance(value, Code))
+    return {code.name: code for code in sorted(codes, key=lambda code: code.name)}
+
+
 NOTHING_EVALUATED = Code(
     "nothing-evaluated",
     "error",
@@ -103,6 +110,17 @@ def group(findings: Iterable[Finding]) -> tuple[Finding, ...]:
         for code, lead in leads.items()
     )
     return tuple(sorted(merged, key=lambda finding: (_rank(finding), finding.code)))
+
+
+def first_few(findings: Iterable[Finding], count: int) -> list[Finding]:
+    """Of `count` faults of one kind, those that are shown. The first counts for the rest too."""
+    shown = list(islice(findings, MAX_EXAMPLES))
+    return [f.model_copy(update={"count": count - len(shown) + 1}) for f in shown[:1]] + shown[1:]
+
+
+def some_of(names: Sequence[str]) -> str:
+    more = len(names) - MAX_EXAMPLES
+    return ", ".join(names[:MAX_EXAMPLES]) + (f" and {more} more" if more > 0 else "")
 
 
 def _rank(finding: Finding) -> int:

@@ -1,6 +1,5 @@
 """Complete a list of steps with those that supply their sources, and say which must run."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from fnmatch import fnmatchcase
@@ -9,18 +8,12 @@ from pathlib import Path
 
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.layout import RESULTS
+from shipworthy.core.layout import results_folder, within_results
 from shipworthy.core.sources import is_hub_name
 from shipworthy.core.steps import Source, Step
 from shipworthy.core.store import Store
 
 FETCH = "shipworthy.core.fetch"
-
-
-def within_results(path: str) -> str | None:
-    """The path as seen from `results/`, if it lies below."""
-    place, results = os.path.abspath(path), os.path.abspath(RESULTS) + "/"
-    return place.removeprefix(results) if place.startswith(results) else None
 
 
 def complete(
@@ -53,7 +46,7 @@ def complete(
         order = list(TopologicalSorter({f: step.needs for f, step in done.items()}).static_order())
     except CycleError as error:
         raise CannotCheck(
-            f"{RESULTS / error.args[1][0]} would overwrite its own input: "
+            f"{results_folder() / min(error.args[1], key=len)} would overwrite its own input: "
             "copy that input elsewhere, or give the subject another name."
         ) from None
     return {folder: done[folder] for folder in order}

@@ -9,6 +9,7 @@ from typing import Any
 from shipworthy.core.digests import Digests, sha256_file, sha256_json
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.facts import CheckpointIdentity, TokenizerIdentity
+from shipworthy.core.reading import read_object
 
 # Of each group a loader takes the first that exists, and so does the identity.
 _WEIGHT_FILES = (
@@ -186,10 +187,4 @@ def _chat_template(folder: Path, config: dict[str, Any]) -> dict[str, str]:
 
 
 def _read_json(path: Path) -> dict[str, Any]:
-    try:
-        values = json.loads(path.read_bytes()) if path.is_file() else {}
-    except ValueError as error:
-        raise CannotCheck(f"{path} is not JSON: {error}.") from None
-    if not isinstance(values, dict):
-        raise CannotCheck(f"{path} does not hold a JSON object.")
-    return values
+    return read_object(path) if path.is_file() else {}

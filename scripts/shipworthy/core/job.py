@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from shipworthy.core.digests import stamp
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.files import files_under
+from shipworthy.core.opened import OpenedFiles
 from shipworthy.core.plugins import imported_neighbours, load_plugin, plugin_file
 from shipworthy.core.sources import locate
 from shipworthy.core.steps import Record, Step
@@ -29,6 +30,7 @@ class Job:
         self._stamps: dict[Path, list[tuple[Path, str]]] = {}
         self._needs = frozenset(step.needs)
         self._plugins: list[str] = []
+        self._opened: OpenedFiles | None = None
 
     @property
     def check_id(self) -> str:
@@ -39,13 +41,18 @@ class Job:
     def settings(self, model: type[M]) -> M:
         return model.model_validate(self.step.settings)
 
-    def folder_of(self, need: str) -> Path:
-        """The folder of a step that this one needs."""
-        self.record_of(need)
-        return self.store.results / need
+    def need(self, kind: str) -> str | None:
+        """The step that it needs whose folder ends in this word, if the plan has one."""
+        return next((need for need in self.step.needs if need.endswith(f"/{kind}")), None)
 
-    def record_of(self, need: str) -> Record:
-        if need not in self._needs:
+    def folder_of(self, need: str | None) -> Path:
+        """The folder of a step that this one needs. One that could not run hands its cause on."""
+        if cause := self.record_of(need).cause:
+            raise CannotCheck(cause)
+        return self.store.results / str(need)
+
+    def record_of(self, need: str | None) -> Record:
+        if need is None or need not in self._needs:
             raise ValueError(f"The step {self.step.folder} does not declare that it needs {need}.")
         if (record := self.store.record(need)) is None:
             raise CannotCheck(f"The step {need} did not finish.")
@@ -74,15 +81,19 @@ class Job:
         return located.path
 
     def plugin(self, reference: str) -> Any:
-        """Load `file.py:Name`. The file, and the neighbours that it imports, become inputs."""
+        """Load `file.py:Name`. The file, and the files that it imports or opens, become inputs."""
         self.read(plugin_file(reference))
         self._plugins.append(reference)
+        self._opened = self._opened or OpenedFiles()
         return load_plugin(reference)
 
     def confirm_inputs(self) -> None:
         """Refuse a result that may stem from other bytes than those recorded."""
         for reference in self._plugins:
             for path in imported_neighbours(reference):
+                self.read(path)
+        for path in self._opened.inputs() if self._opened else ():
+            if self._stamps.keys().isdisjoint(path.parents):
                 self.read(path)
         for path, before in self._stamps.items():
             if _stamps(path) != before:

@@ -1,5 +1,9 @@
 """Where things are: the workflow's own files, and those of a run."""
 
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parents[1]
@@ -9,10 +13,41 @@ WORKFLOW = PACKAGE / "_workflow" if (PACKAGE / "_workflow").is_dir() else PACKAG
 RESULTS = Path("results")
 STATE = Path(".snakemake", "shipworthy")
 RECORD = "step.json"
-# The digest memo of a run without Snakemake. It also marks the folder around it as results.
+# The digest memo of a run without Snakemake, in its results folder.
 OWN_MEMO = ".digests"
+SUMMARY_LOG = "summary.log"
 TOP_FILES = ("summary.json", "summary.md", "report.html", "junit.xml", "SHA256SUMS")
 STATEMENT = "statement.intoto.json"
+
+_results = ContextVar("results", default=RESULTS)
+
+
+def results_folder() -> Path:
+    """Where this run writes: `results/`, but for a check that runs without Snakemake."""
+    return _results.get()
+
+
+@contextmanager
+def results_in(folder: Path) -> Iterator[None]:
+    token = _results.set(folder)
+    try:
+        yield
+    finally:
+        _results.reset(token)
+
+
+def within_results(path: str | Path) -> str | None:
+    """The path as seen from this run's results, if it lies below them or leads there by a link."""
+    for resolve in (os.path.abspath, os.path.realpath):
+        place, results = resolve(path), resolve(results_folder()) + os.sep
+        if place.startswith(results):
+            return place.removeprefix(results)
+    return None
+
+
+def holds_results(folder: Path) -> bool:
+    """Whether a run, with Snakemake or without, has written into this folder."""
+    return (folder / SUMMARY_LOG).is_file() or (folder / OWN_MEMO).is_dir()
 
 
 def remove_verdict(results: Path = RESULTS) -> None:

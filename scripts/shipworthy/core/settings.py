@@ -3,10 +3,10 @@
 import difflib
 import glob
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -43,20 +43,56 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _name_mistakes(cls, values: Any) -> Any:
-        known = [field.alias or name for name, field in cls.model_fields.items()]
-        if isinstance(values, dict) and (unknown := [key for key in values if key not in known]):
+    def _as_typed(cls, values: Any) -> Any:
+        if not isinstance(values, dict):
+            return values
+        known = list(cls.model_fields)
+        if unknown := [key for key in values if key not in known]:
             fallback = f" The keys are: {', '.join(known)}."
             raise ValueError(
                 " ".join(
                     f"Unknown key '{k}'.{suggestion(str(k), known) or fallback}" for k in unknown
                 )
             )
-        for key, value in values.items() if isinstance(values, dict) else ():
+        for key, value in values.items():
             # YAML reads `yes` and `no` as booleans, which pydantic would take for 1 and 0.
             if isinstance(value, bool) and _is_number(cls.model_fields.get(key)):
                 raise ValueError(f"{key} takes a number, not {str(value).lower()}.")
-        return values
+        return {
+            key: _as_spelled(value, dict(_keywords(cls.model_fields[key].annotation)))
+            for key, value in values.items()
+        }
+
+    def part(self, *groups: type["Settings"]) -> dict[str, Any]:
+        """The values of these groups alone, for a step that must not rerun when others change."""
+        return self.model_dump(include={key for group in groups for key in group.model_fields})
+
+
+def _keywords(annotation: Any) -> Iterator[tuple[str, str]]:
+    """The fixed choices anywhere in a type, each under its lower case."""
+    for argument in get_args(annotation):
+        if get_origin(annotation) is Literal:
+            yield str(argument).lower(), argument
+        else:
+            yield from _keywords(argument)
+
+
+def _as_spelled(value: Any, keywords: Mapping[str, str]) -> Any:
+    """A keyword may be typed in any letter case, also in a list or as a mapping's value."""
+    if not keywords:
+        return value
+    if isinstance(value, list):
+        return [_as_spelled(item, keywords) for item in value]
+    if isinstance(value, dict):
+        return {key: _as_spelled(item, keywords) for key, item in value.items()}
+    return keywords.get(value.lower(), value) if isinstance(value, str) else value
+
+
+def require_codes(names: Iterable[Any], known: Collection[str]) -> None:
+    """Refuse a setting that names a finding which its check does not have."""
+    for name in (name for name in names if name not in known):
+        hint = suggestion(str(name), known) or " `shipworthy explain` lists the codes."
+        raise ValueError(f"This check has no finding '{name}'.{hint}")
 
 
 def _is_number(field: FieldInfo | None) -> bool:
@@ -123,7 +159,7 @@ def _as_text(value: Any) -> Any:
 
 def one_or_many(value: Any) -> Any:
     """Lets a list of one be written without brackets."""
-    return [value] if isinstance(value, str) else value
+    return [value] if isinstance(value, str | os.PathLike) else value
 
 
 _Path = Annotated[str, Field(min_length=1), BeforeValidator(_as_text)]

@@ -1,9 +1,9 @@
-"""Field types that always come out as strict JSON, whatever a subject put into them."""
+"""The bases of typed values, and field types that are strict JSON whatever a subject holds."""
 
 import math
 from collections.abc import Mapping
-from pathlib import PurePath
-from typing import Annotated, Any
+from pathlib import Path, PurePath
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
@@ -35,3 +35,22 @@ class Model(BaseModel):
     """An immutable value. Unknown fields are ignored, so that stored results keep opening."""
 
     model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Measured(Model):
+    """What one step tells a later one. NaN and infinity survive JSON, since they are results."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+
+class Stored(Measured):
+    """The same, with a file of its own in the step's folder."""
+
+    FILE: ClassVar[str]
+
+    def save(self, folder: Path) -> None:
+        (folder / self.FILE).write_text(self.model_dump_json(indent=1) + "\n", encoding="utf-8")
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls.model_validate_json((folder / cls.FILE).read_bytes())

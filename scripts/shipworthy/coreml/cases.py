@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shipworthy.coreml.records import CaseInfo, CaseList
+from shipworthy.coreml.measured import CaseInfo, CaseList
 
 Array = NDArray[Any]
 Arrays = dict[str, Array]

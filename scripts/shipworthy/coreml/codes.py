@@ -43,6 +43,13 @@ ARGMAX_TIE = Code(
     "error that is within the limit.",
     "Nothing needs mending.",
 )
+LONG_RUN_ERROR = Code(
+    "long-run-error",
+    "warning",
+    "The package misses the gate on one token repeated many times, where a model can be unstable "
+    "in any fp16 package.",
+    "If your inputs can look like that, add such a text to `cases`, where it decides.",
+)
 NON_FINITE_OUTPUT = Code(
     "non-finite-output",
     "error",

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.files import files_under
+from shipworthy.core.files import size_of
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.coreml.comparison import mac
 from shipworthy.coreml.comparison.subject import Subject
 from shipworthy.coreml.comparison.trial import Trial
 from shipworthy.coreml.executor import load
-from shipworthy.coreml.records import Device, Measurement, Run
+from shipworthy.coreml.measured import Device, Measurement, Run
 from shipworthy.coreml.settings import CompareStep, Unit
 
 
@@ -38,7 +38,7 @@ def measure(subject: Subject, units: Sequence[Unit]) -> Measurement:
     return Measurement(
         package_sha256=subject.package_sha256,
         cases_sha256=subject.cases_sha256,
-        size_bytes=sum(file.stat().st_size for file in files_under(subject.package)),
+        size_bytes=size_of([subject.package]),
         not_checked=subject.binding.not_checked,
         **inside | {"runs": native + inside["runs"]},
     )
@@ -61,7 +61,8 @@ def _run_executor(subject: Subject) -> dict[str, Any]:
         scores=outcome.scores,
     )
     # Where outputs have each other's shapes no case has a score, yet the swap can be found.
-    worst = outcome.worst_first or ([0] if len(outcome.milliseconds) == len(subject.cases) else [])
+    deciding = [i for i in outcome.worst_first if not subject.cases.list.cases[i].advisory]
+    worst = deciding or ([0] if len(outcome.milliseconds) == len(subject.cases) else [])
     return {
         "runs": [timed],
         "fp32": not (halves or compressed),

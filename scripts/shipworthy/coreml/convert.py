@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.files import size_of
 from shipworthy.core.findings import NotChecked
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
@@ -16,10 +17,9 @@ from shipworthy.coreml.comparison.inspection import growth, trace
 from shipworthy.coreml.comparison.trial import Outcome, Trial
 from shipworthy.coreml.conversion import repair
 from shipworthy.coreml.conversion.compression import compress
-from shipworthy.coreml.conversion.packaging import Converter, Origin, size_bytes
+from shipworthy.coreml.conversion.packaging import Converter, Origin
 from shipworthy.coreml.executor import load
-from shipworthy.coreml.plan import folder_of
-from shipworthy.coreml.records import Compression, Conversion, KeptOp, Repair
+from shipworthy.coreml.measured import Compression, Conversion, KeptOp, Repair
 from shipworthy.coreml.settings import ConvertStep
 
 MAX_REPAIR_ROUNDS = 4
@@ -39,7 +39,7 @@ class Built:
 
 
 def run(job: Job) -> None:
-    settings, export = job.settings(ConvertStep), folder_of(job, "export")
+    settings, export = job.settings(ConvertStep), job.folder_of(job.need("export"))
     probes, variant = CaseStore(export), settings.variant
     target = "iOS18" if variant == "int4" else settings.target
     converter = Converter(export / "program.pt2", probes.list.inputs, probes.list.outputs, target)
@@ -107,8 +107,8 @@ def mend(converter: Converter, plain: Built, probes: CaseStore) -> tuple[Built, 
         trigger=next(iter(first.scan.overflows + first.scan.nans + first.scan.near_limit), None),
         error_before=first.error,
         error_after=outcome.error,
-        size_before=size_bytes(plain.path),
-        size_after=size_bytes(built.path),
+        size_before=size_of([plain.path]),
+        size_after=size_of([built.path]),
     )
 
 

@@ -13,7 +13,7 @@ from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.coreml.cases import Arrays
 from shipworthy.coreml.comparison.subject import Subject
-from shipworthy.coreml.records import Device, Evidence, Rejected, Run
+from shipworthy.coreml.measured import Device, Evidence, Rejected, Run
 from shipworthy.coreml.settings import DeviceStep, Unit
 
 

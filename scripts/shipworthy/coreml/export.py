@@ -10,7 +10,7 @@ from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.coreml.cases import Array, Case, CaseStore
 from shipworthy.coreml.comparison.scores import score
-from shipworthy.coreml.records import GATES, Export
+from shipworthy.coreml.measured import GATES, Export
 from shipworthy.coreml.settings import ExportStep
 from shipworthy.coreml.tasks.checkpoint import open_task, write_cases
 

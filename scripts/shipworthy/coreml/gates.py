@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from shipworthy.core.findings import Code
 from shipworthy.coreml import codes
-from shipworthy.coreml.records import GATES, Reading
-from shipworthy.coreml.settings import Limits
+from shipworthy.coreml.measured import GATES, Reading
+from shipworthy.coreml.settings import Thresholds
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Gate:
         return f"{self.flip(error):{self.digits}}" if math.isfinite(error) else "not finite"
 
 
-def gate_for(reading: Reading, limits: Limits, fp32: bool = False) -> Gate:
+def gate_for(reading: Reading, limits: Thresholds, fp32: bool = False) -> Gate:
     """An fp32 package must meet both its own limit and the general one."""
     kind = GATES[reading]
     if kind == "cosine":

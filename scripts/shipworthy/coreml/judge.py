@@ -5,29 +5,27 @@ from shipworthy.core.findings import Check
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.core.steps import Result
-from shipworthy.coreml.plan import folder_of, needs_by_kind
-from shipworthy.coreml.records import CaseList, Conversion, Evidence, Export, Measurement
+from shipworthy.coreml.measured import CaseList, Conversion, Evidence, Export, Measurement
 from shipworthy.coreml.settings import JudgeStep
 from shipworthy.coreml.verdict import metrics
-from shipworthy.coreml.verdict.checks import CHECKS
+from shipworthy.coreml.verdict.checks import CHECKS, CHECKS_OF_ALL_CASES
 from shipworthy.coreml.verdict.diagnosis import cause_of_failure, explain
 from shipworthy.coreml.verdict.dossier import Dossier
-from shipworthy.coreml.verdict.figures import exhibits
+from shipworthy.coreml.verdict.exhibits import exhibits
 
 
 def run(job: Job) -> Result:
-    kinds = needs_by_kind(job.step)
-    converted = "convert" in kinds
+    device, export, convert = map(job.need, ("device", "export", "convert"))
     dossier = Dossier(
         limits=job.settings(JudgeStep),
-        cases=CaseList.load(folder_of(job, "reference")),
-        measurement=Measurement.load(folder_of(job, "compare")),
-        evidence=Evidence.load(folder_of(job, "device")) if "device" in kinds else None,
-        export=Export.load(folder_of(job, "export")) if converted else None,
-        probes=CaseList.load(folder_of(job, "export")) if converted else None,
-        conversion=Conversion.load(folder_of(job, "convert")) if converted else None,
+        cases=CaseList.load(job.folder_of(job.need("reference"))),
+        measurement=Measurement.load(job.folder_of(job.need("compare"))),
+        evidence=Evidence.load(job.folder_of(device)) if device else None,
+        export=Export.load(job.folder_of(export)) if export else None,
+        probes=CaseList.load(job.folder_of(export)) if export else None,
+        conversion=Conversion.load(job.folder_of(convert)) if convert else None,
     )
-    return Result(check=judge(job.check_id, dossier), exhibits=list(exhibits(dossier)))
+    return Result(check=judge(job.check_id, dossier), exhibits=list(exhibits(dossier.deciding())))
 
 
 def judge(check_id: str, dossier: Dossier) -> Check:
@@ -35,8 +33,10 @@ def judge(check_id: str, dossier: Dossier) -> Check:
         raise CannotCheck(
             "The function gave a module with other weights on its second call: load or seed them."
         )
+    findings = [finding for check in CHECKS_OF_ALL_CASES for finding in check(dossier)]
+    dossier = dossier.deciding()
     cause = cause_of_failure(dossier)
-    findings = [finding for check in CHECKS for finding in check(dossier)]
+    findings += [finding for check in CHECKS for finding in check(dossier)]
     return Check.judge(
         check_id,
         [*findings, *explain(dossier, cause)],

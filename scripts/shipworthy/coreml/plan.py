@@ -1,11 +1,7 @@
 """The steps of one model."""
 
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
-from shipworthy.core.job import Job
 from shipworthy.core.plugins import plugin_file
 from shipworthy.core.steps import Source, Step, example_step
 from shipworthy.coreml.settings import (
@@ -13,10 +9,10 @@ from shipworthy.coreml.settings import (
     CaseSettings,
     CheckpointSettings,
     ConversionSettings,
-    Limits,
     ModelSettings,
     NameSettings,
     ShapeSettings,
+    Thresholds,
     UnitSettings,
     Variant,
 )
@@ -45,15 +41,6 @@ def plan(name: str, settings: ModelSettings) -> list[Step]:
     return steps
 
 
-def needs_by_kind(step: Step) -> dict[str, str]:
-    """The folders of the `base`, `export`, `reference`, ... steps that a step needs."""
-    return {need.rpartition("/")[2]: need for need in step.needs if need.startswith("models/")}
-
-
-def folder_of(job: Job, kind: str) -> Path:
-    return job.folder_of(needs_by_kind(job.step)[kind])
-
-
 class _Planner:
     def __init__(self, name: str, settings: ModelSettings) -> None:
         self.name = name
@@ -65,9 +52,6 @@ class _Planner:
             sources = [Source(name=settings.checkpoint, hub=True)]
         self.sources = (*sources, *(Source(name=source, hub=True) for source in settings.reads))
         self.base = [self._base()] if settings.task == "decision" else []
-
-    def _pick(self, *groups: type[BaseModel]) -> dict[str, Any]:
-        return self.settings.model_dump(include={k for g in groups for k in g.model_fields})
 
     def _step(self, folder: str, kind: str, env: str, **fields: Any) -> Step:
         return Step(
@@ -89,14 +73,14 @@ class _Planner:
             self.shared,
             "export",
             "coreml-model",
-            settings=self._pick(CheckpointSettings, ShapeSettings),
+            settings=self.settings.part(CheckpointSettings, ShapeSettings),
             sources=self.sources,
             needs=tuple(step.folder for step in self.base),
             intermediates=("program.pt2", "export.json", "cases"),
         )
 
     def reference(self, folder: str, package: str | None = None) -> Step:
-        settings = self._pick(
+        settings = self.settings.part(
             CheckpointSettings, CaseSettings, NameSettings if package else ShapeSettings
         )
         files = [self.settings.cases, self.settings.suite, package]
@@ -119,7 +103,7 @@ class _Planner:
             "convert",
             "coreml-package",
             settings={
-                **self._pick(*rounds),
+                **self.settings.part(*rounds),
                 "target": self.settings.target,
                 "variant": variant,
                 "file": file,
@@ -146,7 +130,7 @@ class _Planner:
         folder = f"models/{self.name}/{label}"
         shared: dict[str, Any] = {
             "package": package,
-            **(self._pick(NameSettings) if package else {}),
+            **(self.settings.part(NameSettings) if package else {}),
         }
         sources = (Source(name=package),) if package else ()
         measures = [
@@ -154,7 +138,7 @@ class _Planner:
                 folder,
                 "compare",
                 "coreml-package",
-                settings={**shared, **self._pick(UnitSettings)},
+                settings={**shared, **self.settings.part(UnitSettings)},
                 sources=sources,
                 needs=needs,
                 intermediates=("measurement.json", "kit"),
@@ -177,7 +161,7 @@ class _Planner:
             module="shipworthy.coreml.judge",
             env="coreml",
             domain="coreml",
-            settings=self._pick(Limits, UnitSettings),
+            settings=self.settings.part(Thresholds, UnitSettings),
             needs=(*only_judged, *needs, *(step.folder for step in measures)),
             check=f"coreml/{self.name}/{label}",
             optional=label in self.settings.optional_variants,

@@ -41,11 +41,10 @@ _ONLY_FOR: dict[str, tuple[TaskName, ...]] = {
 }
 
 
-def _keywords(value: Any) -> Any:
-    """A list of keywords in any letter case, each once."""
+def _each_once(value: Any) -> Any:
     value = [] if value is None else one_or_many(value)
     if isinstance(value, list) and all(isinstance(word, str) for word in value):
-        return list(dict.fromkeys(word.lower() for word in value))
+        return list(dict.fromkeys(value))
     return value
 
 
@@ -115,14 +114,14 @@ class ConversionSettings(Settings):
 class UnitSettings(Settings):
     """Where a Mac runs the packages."""
 
-    units: Annotated[list[Unit], BeforeValidator(_keywords), Field(min_length=1)] = ["all"]
+    units: Annotated[list[Unit], BeforeValidator(_each_once), Field(min_length=1)] = ["all"]
     """The compute units to run on a Mac, each in turn."""
 
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Limits(Settings):
+class Thresholds(Settings):
     """The thresholds. Changing one reruns no model."""
 
     max_probability_error: Share = 0.02
@@ -149,7 +148,7 @@ class Limits(Settings):
 
 class ModelSettings(
     Links,
-    Limits,
+    Thresholds,
     UnitSettings,
     ConversionSettings,
     NameSettings,
@@ -159,9 +158,9 @@ class ModelSettings(
 ):
     """A checkpoint, and the Core ML packages to compare with it."""
 
-    variants: Annotated[list[Variant], BeforeValidator(_keywords)] = ["fp16"]
+    variants: Annotated[list[Variant], BeforeValidator(_each_once)] = ["fp16"]
     """The packages to convert and compare. May be empty."""
-    optional_variants: Annotated[list[Variant], BeforeValidator(_keywords)] = []
+    optional_variants: Annotated[list[Variant], BeforeValidator(_each_once)] = []
     """More of them, which are reported but may fail without failing the release."""
     packages: dict[Name, LocalPath] = {}
     """Packages converted elsewhere, by name. They are compared and never changed."""
@@ -226,5 +225,5 @@ class DeviceStep(PackageStep):
     files: list[str]
 
 
-class JudgeStep(UnitSettings, Limits):
+class JudgeStep(UnitSettings, Thresholds):
     pass

@@ -1,18 +1,27 @@
 """Score text by perplexity and coherence, and filter it."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from shipworthy.core.exports import on_first_use
 
 if TYPE_CHECKING:
     from shipworthy.corpus.coherence import compute_coherence_score
+    from shipworthy.corpus.direct import check_corpus
     from shipworthy.corpus.library import compute_perplexity_scores, filter_by_quality
+    from shipworthy.corpus.settings import CorpusSettings
 
-__all__ = ["compute_coherence_score", "compute_perplexity_scores", "filter_by_quality"]
-
-
-def __getattr__(name: str) -> Any:
-    """Planning imports this package too, and must not wait for numpy."""
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "coherence" if name == "compute_coherence_score" else "library"
-    return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+__all__ = [
+    "CorpusSettings",
+    "check_corpus",
+    "compute_coherence_score",
+    "compute_perplexity_scores",
+    "filter_by_quality",
+]
+__getattr__ = on_first_use(
+    __name__,
+    CorpusSettings="settings",
+    check_corpus="direct",
+    compute_coherence_score="coherence",
+    compute_perplexity_scores="library",
+    filter_by_quality="library",
+)

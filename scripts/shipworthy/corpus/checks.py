@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shipworthy.core.findings import MAX_EXAMPLES, Check, Finding, NotChecked
+from shipworthy.core.findings import Check, Finding, NotChecked, first_few, some_of
+from shipworthy.core.rows.files import unknown_formats
 from shipworthy.corpus import codes
 from shipworthy.corpus.decisions import REASONS, Decisions
 from shipworthy.corpus.losses import LOSS, MAX_LOSS, bits_per_byte, perplexity
-from shipworthy.corpus.notes import Method, Reading, Scoring
+from shipworthy.corpus.measured import Method, Reading, Scoring
 
 PERCENTILES = (0, 1, 5, 10, 25, 50, 75, 90, 95, 99, 100)
 
@@ -57,9 +58,10 @@ def enough_is_kept(decisions: Decisions, malformed: int) -> Iterator[Finding]:
         yield codes.NOTHING_KEPT.finding(f"All {decisions.rows:,} rows were removed.")
 
 
-def scores_are_numbers(decisions: Decisions) -> Iterator[Finding]:
-    for row, count in _examples(decisions.reason == REASONS.index("nan_score")):
-        yield codes.NAN_SCORE.finding(f"The loss on row {row} is NaN.", count=count, row=row)
+def scores_are_numbers(decisions: Decisions) -> list[Finding]:
+    rows = np.flatnonzero(decisions.reason == REASONS.index("nan_score"))
+    found = (codes.NAN_SCORE.finding(f"The loss on row {row} is NaN.", row=row) for row in rows)
+    return first_few(found, len(rows))
 
 
 def thresholds_are_used(decisions: Decisions) -> Iterator[Finding]:
@@ -67,11 +69,15 @@ def thresholds_are_used(decisions: Decisions) -> Iterator[Finding]:
         yield codes.THRESHOLD_UNUSED.finding("No row was held to the perplexity threshold.")
 
 
-def duplicates(decisions: Decisions) -> Iterator[Finding]:
-    for row, count in _examples(decisions.index.duplicate):
-        first = int(decisions.index.first[row])
-        message = f"Row {row} repeats row {first}."
-        yield codes.DUPLICATE_TEXT.finding(message, count=count, row=row, duplicate_of=first)
+def duplicates(decisions: Decisions) -> list[Finding]:
+    rows, first = np.flatnonzero(decisions.index.duplicate), decisions.index.first
+    found = (
+        codes.DUPLICATE_TEXT.finding(
+            f"Row {row} repeats row {first[row]}.", row=row, duplicate_of=first[row]
+        )
+        for row in rows
+    )
+    return first_few(found, len(rows))
 
 
 def scoring_methods(methods: Sequence[Method]) -> Iterator[Finding]:
@@ -82,13 +88,6 @@ def scoring_methods(methods: Sequence[Method]) -> Iterator[Finding]:
             yield codes.WINDOW_SHORTENED.finding(f"Windows held {method.max_length:,} tokens.")
         if method.dtype != "fp32":
             yield codes.REDUCED_PRECISION.finding(f"The model ran in {method.dtype}.")
-
-
-def _examples(faulty: NDArray[np.bool_]) -> Iterator[tuple[int, int]]:
-    """The first few rows, each with a count. The counts add up to all the rows."""
-    rows = np.flatnonzero(faulty)
-    shown = rows[:MAX_EXAMPLES].tolist()
-    return ((row, 1 if i else len(rows) - len(shown) + 1) for i, row in enumerate(shown))
 
 
 def _removed_fraction(decisions: Decisions, malformed: int) -> float:
@@ -157,13 +156,7 @@ def _not_checked(decisions: Decisions, reading: Reading) -> Iterator[NotChecked]
         yield NotChecked(what="the level of perplexity", why=why)
     if thresholds.min_coherence is None and thresholds.min_coherence_percentile is None:
         yield NotChecked(what="coherence", why="it was measured, but no threshold is set")
-    if reading.skipped_files:
-        yield NotChecked(what=_some_of(reading.skipped_files), why="not in a known format")
+    yield from unknown_formats(reading.skipped_files)
     if reading.skipped_fields:
-        what = f"text nested in {_some_of(reading.skipped_fields)}"
+        what = f"text nested in {some_of(reading.skipped_fields)}"
         yield NotChecked(what=what, why="without `text_field`, only top-level text is scored")
-
-
-def _some_of(names: Sequence[str]) -> str:
-    more = len(names) - MAX_EXAMPLES
-    return ", ".join(names[:MAX_EXAMPLES]) + (f" and {more} more" if more > 0 else "")

@@ -25,7 +25,7 @@ KEPT = -1
 
 
 @dataclass(frozen=True)
-class Limits:
+class Bounds:
     """The thresholds in force: of a value and a percentile, the stricter."""
 
     max_perplexity: float | None
@@ -41,7 +41,7 @@ class Decisions:
         self.rows = len(index.coherence)
         self.perplexity = np.full(self.rows, np.nan) if losses is None else perplexity(losses)
         t = thresholds
-        self.limits = Limits(
+        self.limits = Bounds(
             min(
                 _both(t.max_perplexity, t.max_perplexity_percentile, self.perplexity), default=None
             ),

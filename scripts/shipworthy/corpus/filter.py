@@ -10,24 +10,24 @@ import pyarrow.parquet as pq
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.facts import Facts
 from shipworthy.core.job import Job
+from shipworthy.core.rows.files import find_files
 from shipworthy.core.runner import main
 from shipworthy.core.steps import Result
 from shipworthy.corpus.checks import judge
 from shipworthy.corpus.decisions import Decisions
 from shipworthy.corpus.exhibits import exhibits
-from shipworthy.corpus.formats.splitting import split_rows
-from shipworthy.corpus.inputs import find_files
 from shipworthy.corpus.losses import LOSS, Losses, read_losses
-from shipworthy.corpus.notes import Reading, Scoring
+from shipworthy.corpus.measured import Reading, Scoring
 from shipworthy.corpus.passages import Index, Passages, read_index
-from shipworthy.corpus.plan import KEPT_TEXT, LOSSES, READING, SCORES, SCORING
-from shipworthy.corpus.settings import FilterSettings
+from shipworthy.corpus.plan import KEPT_TEXT, LOSSES, SCORES
+from shipworthy.corpus.settings import FilterStep
+from shipworthy.corpus.splitting import split_rows
 
 SCORE_GROUP_ROWS = 2**17
 
 
 def run(job: Job) -> Result:
-    settings = job.settings(FilterSettings)
+    settings = job.settings(FilterStep)
     read, *shards = (need for need in job.step.needs if need.startswith(f"{job.step.folder}/"))
     _require_same_files(job, read)
     folder, shard_folders = job.folder_of(read), [job.folder_of(shard) for shard in shards]
@@ -36,8 +36,7 @@ def run(job: Job) -> Result:
     _write_scores(decisions, job.folder / SCORES)
     _write_kept_text(decisions, passages, job.folder / KEPT_TEXT)
     split_rows(find_files(settings.path)[0], settings, decisions.kept, job.folder)
-    reading = Reading.model_validate_json((folder / READING).read_bytes())
-    scorings = [Scoring.model_validate_json((f / SCORING).read_bytes()) for f in shard_folders]
+    reading, scorings = Reading.load(folder), list(map(Scoring.load, shard_folders))
     return Result(
         check=judge(job.check_id, decisions, reading, scorings),
         exhibits=exhibits(decisions, passages),

@@ -1,15 +1,16 @@
 """The steps of a corpus: read it once, score it in shards, then filter it."""
 
 import math
-from typing import Any
 
-from shipworthy.core.settings import Settings
+from shipworthy.core.files import size_of
+from shipworthy.core.patterns import matches
+from shipworthy.core.rows.files import row_files
 from shipworthy.core.steps import Source, Step
-from shipworthy.corpus.inputs import matches, text_megabytes
+from shipworthy.corpus.measured import Reading, Scoring
 from shipworthy.corpus.settings import (
     MAX_SHARDS,
     CorpusSettings,
-    FilterSettings,
+    FilterStep,
     ScoreSettings,
     TextSettings,
 )
@@ -17,12 +18,11 @@ from shipworthy.corpus.settings import (
 EXAMPLES: tuple[Step, ...] = ()
 
 SHARD_MEGABYTES = 8
+COMPRESSION_RATIO = 3
 
 TEXTS = "texts.parquet"
 INDEX = "index.parquet"
-READING = "reading.json"
 LOSSES = "losses.parquet"
-SCORING = "scoring.json"
 SCORES = "scores.parquet"
 KEPT_TEXT = "kept-text.parquet"
 
@@ -35,9 +35,9 @@ def plan(name: str, settings: CorpusSettings) -> list[Step]:
         module="shipworthy.corpus.read_corpus",
         env="corpus",
         domain="corpus",
-        settings=_part(settings, TextSettings),
+        settings=settings.part(TextSettings),
         sources=sources,
-        intermediates=(TEXTS, INDEX, READING),
+        intermediates=(TEXTS, INDEX, Reading.FILE),
     )
     shards = _shards(folder, settings, read)
     judge = Step(
@@ -45,7 +45,7 @@ def plan(name: str, settings: CorpusSettings) -> list[Step]:
         module="shipworthy.corpus.filter",
         env="corpus",
         domain="corpus",
-        settings=_part(settings, FilterSettings),
+        settings=settings.part(FilterStep),
         sources=sources,
         needs=(read.folder, *(shard.folder for shard in shards)),
         deliverables=(SCORES, "kept.*", "removed.*", "malformed.*"),
@@ -60,7 +60,7 @@ def _shards(folder: str, settings: CorpusSettings, read: Step) -> list[Step]:
         return []
     count = settings.shards or _shards_by_size(settings.path)
     shared = {
-        **_part(settings, ScoreSettings),
+        **settings.part(ScoreSettings),
         "shards": count,
         "gpu": int(settings.gpu or settings.device == "cuda"),
     }
@@ -73,15 +73,17 @@ def _shards(folder: str, settings: CorpusSettings, read: Step) -> list[Step]:
             settings={**shared, "shard": shard},
             sources=(Source(name=settings.model, hub=True),),
             needs=(read.folder,),
-            intermediates=(LOSSES, SCORING),
+            intermediates=(LOSSES, Scoring.FILE),
         )
         for shard in range(count)
     ]
 
 
 def _shards_by_size(path: str) -> int:
-    return min(MAX_SHARDS, max(1, math.ceil(text_megabytes(path) / SHARD_MEGABYTES)))
-
-
-def _part(settings: CorpusSettings, group: type[Settings]) -> dict[str, Any]:
-    return settings.model_dump(include=set(group.model_fields))
+    """From file sizes alone, since planning reads no file."""
+    size = sum(
+        size_of([file.path])
+        * (COMPRESSION_RATIO if file.compression or file.kind == "parquet" else 1)
+        for file in row_files(path)[0]
+    )
+    return min(MAX_SHARDS, max(1, math.ceil(size / 2**20 / SHARD_MEGABYTES)))

@@ -5,19 +5,19 @@ from itertools import accumulate
 from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding
+from shipworthy.core.files import size_of
+from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding, first_few
 from shipworthy.core.job import Job
+from shipworthy.core.rows.entries import Entry
+from shipworthy.core.rows.files import InputFile, find_files
+from shipworthy.core.rows.reading import RowFile
+from shipworthy.core.rows.streams import MAX_ROW_CHARACTERS
 from shipworthy.core.runner import main
 from shipworthy.core.settings import suggestion
 from shipworthy.core.values import Fields
 from shipworthy.corpus import codes
-from shipworthy.corpus.formats.entries import Entry
-from shipworthy.corpus.formats.reading import RowFile
-from shipworthy.corpus.formats.streams import MAX_ROW_CHARACTERS
-from shipworthy.corpus.inputs import InputFile, find_files
-from shipworthy.corpus.notes import Reading
+from shipworthy.corpus.measured import Reading
 from shipworthy.corpus.passages import write_passages
-from shipworthy.corpus.plan import READING
 from shipworthy.corpus.progress import progress
 from shipworthy.corpus.settings import TextSettings
 from shipworthy.corpus.texts import Passage, TextFinder
@@ -28,8 +28,7 @@ ROWS_BETWEEN_LOOKS = 256
 
 
 def run(job: Job) -> None:
-    reading = read_corpus(job.settings(TextSettings), job.folder)
-    (job.folder / READING).write_text(reading.model_dump_json(indent=1), "utf-8")
+    read_corpus(job.settings(TextSettings), job.folder).save(job.folder)
 
 
 def read_corpus(settings: TextSettings, folder: Path) -> Reading:
@@ -67,8 +66,7 @@ class _Tally:
             self._first.append(self._code.finding(f"{place} {fault}.", file=file.name, **where))
 
     def findings(self) -> list[Finding]:
-        rest = {"count": self.count - len(self._first) + 1}
-        return [first.model_copy(update=rest) for first in self._first[:1]] + self._first[1:]
+        return first_few(self._first, self.count)
 
 
 class _Reader:
@@ -90,10 +88,15 @@ class _Reader:
             self._wanted = "an answer" if settings.score == "response" else named or "text"
 
     def passages(self, files: list[InputFile]) -> Iterator[Passage | None]:
-        sizes = [file.path.stat().st_size for file in files]
+        sizes = [size_of([file.path]) for file in files]
         with progress("Reading", sum(sizes), "B") as bar:
             for file, before in zip(files, accumulate(sizes, initial=0), strict=False):
-                source = RowFile(file, self._settings)
+                source = RowFile(
+                    file,
+                    self._settings.text_field,
+                    self._settings.encoding,
+                    self._settings.delimiter,
+                )
                 for number, entry in enumerate(source.entries()):
                     if entry.problem:
                         self._note_malformed(file, entry, entry.problem)

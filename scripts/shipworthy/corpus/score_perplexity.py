@@ -9,15 +9,16 @@ import pyarrow as pa
 
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.job import Job
+from shipworthy.core.layout import PACKAGE
 from shipworthy.core.runner import main
 from shipworthy.corpus.cache import ScoreCache
 from shipworthy.corpus.losses import LOSS, Losses, write_losses
-from shipworthy.corpus.notes import Method, Scoring
+from shipworthy.corpus.measured import Method, Scoring
 from shipworthy.corpus.passages import Passages, digest, read_index
-from shipworthy.corpus.plan import LOSSES, SCORING
+from shipworthy.corpus.plan import LOSSES
 from shipworthy.corpus.progress import progress
 from shipworthy.corpus.scoring.scorer import Scorer
-from shipworthy.corpus.settings import ShardSettings
+from shipworthy.corpus.settings import ShardStep
 from shipworthy.corpus.shards import Block, blocks_of, deal
 
 CACHE = Path(".cache", "perplexity")
@@ -25,8 +26,8 @@ _SETTINGS_THAT_SCORE = {"long_text", "stride", "add_bos", "trust_remote_code"}
 
 
 def run(job: Job) -> None:
-    settings = job.settings(ShardSettings)
-    read = job.folder_of(job.step.needs[0])
+    settings = job.settings(ShardStep)
+    read = job.folder_of(job.need("read"))
     blocks = deal(blocks_of(read_index(read), settings), settings.shards)[settings.shard]
     rows = np.concatenate([np.zeros(0, np.int64), *(block.rows for block in blocks)])
     losses, scoring = np.zeros(0, LOSS), Scoring()
@@ -38,7 +39,7 @@ def run(job: Job) -> None:
         cache = ScoreCache(job.store.results / CACHE / _key(job, model, settings, scorer.method))
         losses, scoring = score_blocks(blocks, Passages(read), scorer, cache)
     write_losses(job.folder / LOSSES, pa.array(rows), losses)
-    (job.folder / SCORING).write_text(scoring.model_dump_json(indent=1), "utf-8")
+    scoring.save(job.folder)
     print(f"Scored {scoring.scored_rows:,} rows; {scoring.cached_rows:,} more were in the cache.")
 
 
@@ -70,7 +71,7 @@ def score_blocks(
     )
 
 
-def _key(job: Job, model: Path, settings: ShardSettings, method: Method) -> str:
+def _key(job: Job, model: Path, settings: ShardStep, method: Method) -> str:
     """One digest of the model's files, the settings that move a score, and the scoring code."""
     files = {
         Path(name).relative_to(model).as_posix(): content
@@ -78,7 +79,8 @@ def _key(job: Job, model: Path, settings: ShardSettings, method: Method) -> str:
         if Path(name).is_relative_to(model)
     }
     here = Path(__file__).parent
-    code = [job.store.digests.of(here / name) for name in ("scoring", "losses.py")]
+    scoring = (here / "scoring", here / "losses.py", PACKAGE / "core" / "models.py")
+    code = [job.store.digests.of(path) for path in scoring]
     versions = [metadata.version(name) for name in ("torch", "transformers", "tokenizers")]
     chosen = settings.model_dump(include=_SETTINGS_THAT_SCORE)
     return sha256_json([files, chosen, method.model_dump(), code, versions])[:32]

@@ -111,7 +111,7 @@ class Thresholds(Settings):
         return self
 
 
-class ShardSettings(ScoreSettings):
+class ShardStep(ScoreSettings):
     """The settings of the step `score_perplexity`."""
 
     shard: int
@@ -119,7 +119,7 @@ class ShardSettings(ScoreSettings):
     gpu: int
 
 
-class FilterSettings(Thresholds, FileSettings):
+class FilterStep(Thresholds, FileSettings):
     """The settings of the step `filter`."""
 
 

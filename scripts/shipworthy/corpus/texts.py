@@ -3,14 +3,12 @@
 import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from shipworthy.corpus.formats.entries import Cell
+from shipworthy.core.rows.entries import Cell
+from shipworthy.core.rows.fields import CHAT_FIELDS, look_up, plain_name
 
 MAX_DEPTH = 32
-CHAT_FIELDS = ("messages", "conversations", "conversation")
 
 _MAX_NOTED_FIELDS = 100
 _ANSWERING_ROLES = frozenset({"assistant", "gpt", "model", "bot", "chatgpt", "bard", "bing"})
@@ -89,9 +87,9 @@ class TextFinder:
         return self._all_values(row), " "
 
     def _named_parts(self, row: Mapping[str, Any], field: str) -> tuple[list[_Part], str]:
-        value = _look_up(row, field)
+        value = look_up(row, field)
         if self._prompt_field:
-            prompt = _look_up(row, self._prompt_field)
+            prompt = look_up(row, self._prompt_field)
             return _exchange([prompt], value) if _parts_of(prompt) else ([], "")
         turns = _turns(value) if plain_name(field) in CHAT_FIELDS else None
         return _parts_of(value) if turns is None else turns, "\n"
@@ -113,31 +111,6 @@ class TextFinder:
             nested = (k for k, v in row.items() if k not in found and isinstance(v, dict | list))
             self.passed_over.update(str(key) for key in nested if any(_strings(row[key], 0)))
         return [part for parts in found.values() for part in parts]
-
-
-@lru_cache(maxsize=1024)
-def plain_name(name: Any) -> str:
-    """A field's name without the letter case and spacing in which people's files differ."""
-    return re.sub(r"[\s_-]+", "_", str(name).strip().casefold())
-
-
-def _look_up(value: Any, path: str) -> Any:
-    """A name with dots is taken whole where it exists, and else as a path."""
-    if isinstance(value, Mapping) and path in value:
-        return value[path]
-    if (whole := _member(value, path)) is not None or "." not in path:
-        return whole
-    first, _, rest = path.partition(".")
-    return _look_up(_member(value, first), rest)
-
-
-def _member(value: Any, name: str) -> Any:
-    if isinstance(value, Mapping):
-        alike = (item for key, item in value.items() if plain_name(key) == plain_name(name))
-        return value[name] if name in value else next(alike, None)
-    with suppress(ValueError, IndexError):
-        return value[int(name)] if isinstance(value, list) else None
-    return None
 
 
 def _exchange(prompts: list[Any], answer: Any) -> tuple[list[_Part], str]:

@@ -7,7 +7,7 @@ from xxhash import xxh3_64_intdigest
 from shipworthy.dataset import codes
 from shipworthy.dataset.formats.reader import Reader
 from shipworthy.dataset.formats.tensors import Tensor, describe
-from shipworthy.dataset.measures import ABSENT, DTYPE_NUMBERS, OFFSET, RAW, UNKNOWN, Fault, Rows
+from shipworthy.dataset.measured import ABSENT, DTYPE_NUMBERS, OFFSET, RAW, UNKNOWN, Fault, Rows
 from shipworthy.dataset.settings import Layout
 
 # Over 14 hours of SNAC.

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipworthy.dataset import codes
-from shipworthy.dataset.measures import OFFSET, RAW, UNKNOWN, Problem
+from shipworthy.dataset.measured import OFFSET, RAW, UNKNOWN, Problem
 from shipworthy.dataset.merged import NO_SPLIT, Merged
-from shipworthy.dataset.settings import Limits
+from shipworthy.dataset.settings import Thresholds
 
 # Below these, a rate or a match says too little.
 MIN_CHARACTERS_FOR_FAST = 20
@@ -24,7 +24,7 @@ def _each(mask: Mask) -> list[int]:
     return list(np.flatnonzero(mask).tolist())
 
 
-def mixed_tokens(data: Merged, limits: Limits) -> Iterator[Problem]:
+def mixed_tokens(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     """The samples of the rarer form are blamed; in a tie, those unlike the first."""
     style = data.rows["style"]
     known = style[style != UNKNOWN]
@@ -37,7 +37,7 @@ def mixed_tokens(data: Merged, limits: Limits) -> Iterator[Problem]:
             yield Problem(row, codes.TOKENS_MIXED.name, data.names.audio_tokens, (0,), message)
 
 
-def text_vocabulary(data: Merged, limits: Limits) -> Iterator[Problem]:
+def text_vocabulary(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     """Without a vocabulary, a negative id may be padding, and only breaks the field's own rule."""
     rows, size = data.rows, limits.text_vocabulary_size
     code = codes.TEXT_TOKEN_OUTSIDE if size else codes.OPTIONAL_FIELD_INVALID
@@ -50,7 +50,7 @@ def text_vocabulary(data: Merged, limits: Limits) -> Iterator[Problem]:
         yield Problem(row, code.name, data.names.text_tokens, position, message)
 
 
-def alignments_past_audio(data: Merged, limits: Limits) -> Iterator[Problem]:
+def alignments_past_audio(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     ends, seconds = data.rows["last_end"], data.frames * limits.frame_seconds
     # Rounded, so that a word that ends exactly at the tolerance is within it.
     past = np.round(np.minimum(ends, 1e12) - seconds - limits.alignment_tolerance_seconds, 6) > 0
@@ -62,7 +62,7 @@ def alignments_past_audio(data: Merged, limits: Limits) -> Iterator[Problem]:
         )
 
 
-def stuck_audio(data: Merged, limits: Limits) -> Iterator[Problem]:
+def stuck_audio(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     runs, starts = data.rows["run_frames"], data.rows["run_start"]
     for row in _each((runs > 1) & (runs * limits.frame_seconds > limits.max_stuck_seconds)):
         message = (
@@ -73,7 +73,7 @@ def stuck_audio(data: Merged, limits: Limits) -> Iterator[Problem]:
         yield Problem(row, codes.STUCK_AUDIO.name, data.names.audio_tokens, position, message)
 
 
-def speaking_rate(data: Merged, limits: Limits) -> Iterator[Problem]:
+def speaking_rate(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     """In characters, as not every script has spaces. Padded features only seem slow."""
     rows, names = data.rows, data.names
     slowest, fastest = limits.min_characters_per_second, limits.max_characters_per_second
@@ -92,7 +92,7 @@ def speaking_rate(data: Merged, limits: Limits) -> Iterator[Problem]:
             yield Problem(row, codes.SPEAKING_RATE.name, field, None, message)
 
 
-def effective_codes(data: Merged, limits: Limits) -> list[float] | None:
+def effective_codes(data: Merged, limits: Thresholds) -> list[float] | None:
     """The perplexity of each place's codes, or None with too few frames to tell."""
     counts = data.code_counts
     expected = limits.min_codebook_use * data.layout.codebook_size
@@ -102,7 +102,7 @@ def effective_codes(data: Merged, limits: Limits) -> list[float] | None:
     return [round(float(np.exp(-(share * np.log(share)).sum())), 1) for share in shares]
 
 
-def collapsed_codebook(data: Merged, limits: Limits) -> Iterator[Problem]:
+def collapsed_codebook(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     size = data.layout.codebook_size
     # In a small codebook the share comes to less than one code, which nothing falls below.
     least = max(limits.min_codebook_use * size, 1.1) if limits.min_codebook_use else 0
@@ -116,7 +116,7 @@ def collapsed_codebook(data: Merged, limits: Limits) -> Iterator[Problem]:
             yield Problem(None, code, data.names.audio_tokens, (place,), message)
 
 
-def repeated_samples(data: Merged, limits: Limits) -> Iterator[Problem]:
+def repeated_samples(data: Merged, limits: Thresholds) -> Iterator[Problem]:
     """Each later copy is blamed once, for the gravest way in which it repeats an earlier sample."""
     features, audio = data.rows["feature_digest"], data.rows["audio_digest"]
     names, split = data.names, data.split_of

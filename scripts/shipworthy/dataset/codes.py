@@ -1,6 +1,6 @@
 """Every kind of finding in a speech dataset."""
 
-from shipworthy.core.findings import Code
+from shipworthy.core.findings import Code, codes_in
 
 _DROP = "Make the sample again, or set `write_clean: true` for a copy without it."
 
@@ -146,6 +146,6 @@ APPENDED_SAVES = Code(
     "Call `torch.load` on the open file until it ends, or set `write_clean: true`.",
 )
 
-BY_NAME = {code.name: code for code in tuple(globals().values()) if isinstance(code, Code)}
+BY_NAME = codes_in(globals())
 # Faults of the set as a whole, which a small share of affected samples does not excuse.
 NEVER_TOLERATED = frozenset({TOKENS_MIXED.name, SPLIT_OVERLAP.name})

@@ -1,62 +1,18 @@
-"""Check a dataset in this process: the steps' own code, without hashing or records."""
+"""The check as one call, for use from Python."""
 
-import os
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.findings import Check, Finding
-from shipworthy.dataset.measures import Measures
-from shipworthy.dataset.merged import Merged
-from shipworthy.dataset.parts import Part, find_parts
-from shipworthy.dataset.scan import scan_file
-from shipworthy.dataset.settings import DatasetSettings, Layout
-from shipworthy.dataset.verdict import give_verdict
+from shipworthy.core.direct import run_checks
+from shipworthy.core.findings import Check
+from shipworthy.dataset.in_memory import check_in_memory
+from shipworthy.dataset.plan import plan
+from shipworthy.dataset.settings import DatasetSettings
 
 
 def check_dataset(
-    settings: DatasetSettings,
-    *,
-    name: str = "dataset",
-    threads: int = 1,
-    progress: Callable[[int, int], None] | None = None,
-    on_problem: Callable[[Finding], None] | None = None,
+    settings: DatasetSettings, *, name: str = "main", results: str | Path | None = None
 ) -> Check:
-    """Check a dataset, and write nothing: clean shards come from the steps of `plan`.
-
-    `threads` is an upper bound; one keeps up with the disk. `progress` is given the bytes done and
-    the bytes in all. `on_problem` is given every problem in order, once all files are read.
-    """
-    if settings.write_clean:
-        raise ValueError("check_dataset writes nothing: run the steps of `plan` for write_clean.")
-    parts = find_parts(settings)
-    data = Merged(parts, _measure(parts, settings, progress), settings)
-    verdict = give_verdict(f"dataset/{name}", data, settings)
-    if on_problem:
-        for problem in verdict.problems:
-            on_problem(problem.finding())
-    return verdict.check
-
-
-def _measure(
-    parts: list[Part], layout: Layout, progress: Callable[[int, int], None] | None
-) -> Iterator[Measures]:
-    sizes = [os.path.getsize(part.path) if os.path.isfile(part.path) else 0 for part in parts]
-    total, done, checked = sum(sizes), 0, 0
-
-    def advance(share: float) -> None:
-        if progress:
-            progress(done + int(share * size), total)
-
-    for part, size in zip(parts, sizes, strict=True):
-        if layout.max_samples and checked >= layout.max_samples:
-            # From here on, a file is opened only to count its samples.
-            layout = layout.model_copy(update={"max_samples": 1})
-        try:
-            measured = scan_file(Path(part.path), layout, advance)
-        except CannotCheck as error:
-            measured = Measures.unreadable(cause_of(error))
-        advance(1)
-        done += size
-        checked += len(measured.rows)
-        yield measured
+    """Validate a dataset. Problems and clean shards are written only to a `results` folder."""
+    if results is None:
+        return check_in_memory(settings, name)
+    return run_checks(lambda: plan(name, settings), results)[0]

@@ -8,7 +8,7 @@ from xxhash import xxh3_64, xxh3_64_intdigest
 from shipworthy.dataset import codes
 from shipworthy.dataset.formats.reader import Block, Reader
 from shipworthy.dataset.formats.tensors import DTYPES, DType, Tensor, describe
-from shipworthy.dataset.measures import ABSENT, DTYPE_NUMBERS, Fault
+from shipworthy.dataset.measured import ABSENT, DTYPE_NUMBERS, Fault
 
 # With fewer values than this, their being equal may be chance.
 MIN_VALUES_TO_TELL = 8

@@ -13,10 +13,11 @@ from shipworthy.core.steps import Result
 from shipworthy.core.values import plain
 from shipworthy.dataset import statistics
 from shipworthy.dataset.clean import write_clean
-from shipworthy.dataset.measures import Measures
+from shipworthy.dataset.exhibits import exhibits
+from shipworthy.dataset.measured import Measures
 from shipworthy.dataset.merged import Merged
 from shipworthy.dataset.parts import find_parts
-from shipworthy.dataset.plan import CLEAN, MEASURES, PROBLEMS, Judging, folder_of_file
+from shipworthy.dataset.plan import CLEAN, MEASURES, PROBLEMS, JudgeStep, folder_of_file
 from shipworthy.dataset.settings import DatasetSettings
 from shipworthy.dataset.verdict import Located, give_verdict
 
@@ -34,7 +35,7 @@ SCHEMA = pa.schema(
 
 
 def run(job: Job) -> Result:
-    settings = job.settings(Judging)
+    settings = job.settings(JudgeStep)
     # A step that runs earlier, such as another dataset's `write_clean`, may have added files.
     if find_parts(DatasetSettings(path=settings.path, splits=settings.splits)) != settings.parts:
         raise CannotCheck("Files of the dataset came or went during the run: run again.")
@@ -51,7 +52,7 @@ def run(job: Job) -> Result:
     write_problems(verdict.problems, job.folder / PROBLEMS)
     return Result(
         check=verdict.check,
-        exhibits=statistics.exhibits(data, settings.limits, verdict.valid),
+        exhibits=exhibits(data, settings.limits, verdict.valid),
         facts=statistics.facts(data),
     )
 

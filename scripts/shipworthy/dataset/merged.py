@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from shipworthy.dataset.formats.batch import Format
-from shipworthy.dataset.measures import Measures, Problem
+from shipworthy.dataset.measured import Measures, Problem
 from shipworthy.dataset.parts import Part
 from shipworthy.dataset.settings import Layout
 

@@ -10,7 +10,7 @@ from shipworthy.dataset import codes
 from shipworthy.dataset.audio import MAX_TOKENS
 from shipworthy.dataset.formats.reader import Reader
 from shipworthy.dataset.formats.tensors import NumpyArray, Tensor, describe
-from shipworthy.dataset.measures import ABSENT, Fault
+from shipworthy.dataset.measured import ABSENT, Fault
 
 # Aligners round to hundredths of a second.
 ROUNDING_SECONDS = 0.011

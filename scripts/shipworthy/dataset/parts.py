@@ -1,12 +1,10 @@
 """Find the files of a dataset, and the split that each belongs to, without opening any."""
 
-import glob
 import os
 import re
-from collections.abc import Iterator
 from pathlib import Path
 
-from shipworthy.core.layout import RESULTS
+from shipworthy.core.patterns import find_data, matches
 from shipworthy.core.values import Model
 from shipworthy.dataset.settings import DatasetSettings
 
@@ -55,42 +53,16 @@ def _named_split(path: str) -> str:
 
 def _files(pattern: str) -> list[str]:
     """Where nothing matches, the pattern itself, so that reading it reports the cause."""
-    literal = os.path.lexists(pattern) or not glob.has_magic(pattern)
-    own_results = os.path.abspath(RESULTS / "datasets") + os.sep
-    matches = [pattern] if literal else glob.glob(pattern, recursive=True)
-    folders = {match for match in matches if os.path.isdir(match)}
-    files = [match for match in matches if match not in folders]
-    found = [file for folder in folders for file in _walk(folder, frozenset())]
-    found += filter(_is_data, files)
+    data, others = find_data(pattern, _is_data)
     # `data/*` means the data files, where there are any; `*.bin` and a plain name mean just that.
-    found = found or files
-    if not (os.path.abspath(pattern) + os.sep).startswith(own_results):
-        found = [file for file in found if not os.path.abspath(file).startswith(own_results)]
-    return [_shortest(file) for file in found or [pattern]]
+    found = data or set(others) & set(map(Path, matches(pattern))) or [Path(pattern)]
+    return list(map(_shortest, found))
 
 
-def _walk(folder: str, ancestors: frozenset[str]) -> Iterator[str]:
-    """Unlike `files_under`, this keeps broken links and closed folders: each hides samples."""
-    if (real := os.path.realpath(folder)) in ancestors:
-        return
-    try:
-        entries = list(os.scandir(folder))
-    except OSError:
-        yield folder
-        return
-    for entry in entries:
-        if entry.name.startswith("."):
-            continue
-        if entry.is_dir():
-            yield from _walk(entry.path, ancestors | {real})
-        elif _is_data(entry.name):
-            yield entry.path
+def _is_data(file: Path) -> bool:
+    return file.name.lower().endswith(SUFFIXES)
 
 
-def _is_data(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES)
-
-
-def _shortest(file: str) -> str:
+def _shortest(file: Path) -> str:
     """Paths go into deliverables, which must not depend on where the working folder is."""
-    return str(Path(file)).removeprefix(os.getcwd() + os.sep)
+    return str(file).removeprefix(os.getcwd() + os.sep)

@@ -17,7 +17,7 @@ from shipworthy.dataset.formats.batch import Batch, Format
 from shipworthy.dataset.formats.files import read_batches
 from shipworthy.dataset.formats.reader import Reader
 from shipworthy.dataset.formats.tensors import Storage, Tensor, Unreadable, describe
-from shipworthy.dataset.measures import ABSENT, ROW, Fault, Measures, Problem, Rows
+from shipworthy.dataset.measured import ABSENT, ROW, Fault, Measures, Problem, Rows
 from shipworthy.dataset.optional_fields import (
     Alignments,
     TextTokens,

@@ -5,7 +5,13 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, field_validator, model_validator
 
 from shipworthy.core.findings import Severity
-from shipworthy.core.settings import Name, PathOrGlob, Settings, one_or_many, suggestion
+from shipworthy.core.settings import (
+    Name,
+    PathOrGlob,
+    Settings,
+    one_or_many,
+    require_codes,
+)
 from shipworthy.dataset.codes import BY_NAME
 
 WhisperSize = Literal[
@@ -59,7 +65,7 @@ class Layout(Settings):
     """Check only this many samples, from the start. The result says so."""
 
 
-class Limits(Settings):
+class Thresholds(Settings):
     """How to judge what was measured. A change reads no file again."""
 
     frame_seconds: float = Field(default=2048 / 24000, gt=0)
@@ -86,10 +92,7 @@ class Limits(Settings):
     @field_validator("severities")
     @classmethod
     def _known_codes(cls, severities: dict[str, Severity]) -> dict[str, Severity]:
-        for code in severities:
-            if code not in BY_NAME:
-                hint = suggestion(code, BY_NAME) or f" The codes are: {', '.join(BY_NAME)}."
-                raise ValueError(f"'{code}' is not a finding of datasets.{hint}")
+        require_codes(severities, BY_NAME)
         return severities
 
     @model_validator(mode="after")
@@ -112,7 +115,7 @@ class _Files(Settings):
     """The size at which a clean shard ends and the next begins."""
 
 
-class DatasetSettings(Limits, Layout, _Files):
+class DatasetSettings(Thresholds, Layout, _Files):
     """Samples of encoder features in and codec tokens out."""
 
     @model_validator(mode="before")

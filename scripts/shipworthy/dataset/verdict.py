@@ -1,18 +1,19 @@
 """From the merged measures to one check: severities, the tolerance, and what was not checked."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from shipworthy.core.findings import MAX_EXAMPLES, Check, Finding, NotChecked, Severity
+from shipworthy.core.findings import Check, Finding, NotChecked, Severity, first_few
+from shipworthy.core.values import Fields
 from shipworthy.dataset import codes, statistics
 from shipworthy.dataset.checks import CHECKS, Mask, effective_codes
-from shipworthy.dataset.measures import Problem
+from shipworthy.dataset.measured import Problem
 from shipworthy.dataset.merged import Merged
-from shipworthy.dataset.settings import Limits
+from shipworthy.dataset.settings import Thresholds
 
 MAX_CAUSES_SHOWN = 20
 _WITHOUT_CHECKSUMS = {
@@ -33,11 +34,11 @@ class Located(NamedTuple):
     field: str | None
     position: tuple[int, ...] | None
 
-    def finding(self, count: int = 1) -> Finding:
-        place = {"file": self.file, "sample": self.sample, "field": self.field}
-        where = {k: v for k, v in {**place, "position": self.position}.items() if v is not None}
+    def finding(self) -> Finding:
+        place = {key: getattr(self, key) for key in ("file", "sample", "field", "position")}
+        where: Fields = {k: v for k, v in place.items() if v is not None}
         code = codes.BY_NAME[self.code]
-        return code.finding(self.message, count=count, severity=self.severity, **where)
+        return code.finding(self.message, severity=self.severity, **where)
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,9 @@ class Verdict:
     """For each checked sample, whether it has no error. Tolerated errors count as errors here."""
 
 
-def give_verdict(check_id: str, data: Merged, limits: Limits, cause: str | None = None) -> Verdict:
+def give_verdict(
+    check_id: str, data: Merged, limits: Thresholds, cause: str | None = None
+) -> Verdict:
     """`cause` names a further part of the check that could not run."""
     severities = {name: code.severity for name, code in codes.BY_NAME.items()} | limits.severities
     found = sorted(_problems(data, limits), key=_order)
@@ -95,7 +98,7 @@ def give_verdict(check_id: str, data: Merged, limits: Limits, cause: str | None 
     return Verdict(check, problems, valid)
 
 
-def _problems(data: Merged, limits: Limits) -> Iterator[tuple[int | None, Problem]]:
+def _problems(data: Merged, limits: Thresholds) -> Iterator[tuple[int | None, Problem]]:
     """Each with the number of its file, if it has one, and with its sample as a row of `data`."""
     for file, measured in enumerate(data.files):
         first, checked = int(data.bounds[file]), int(data.checked[file])
@@ -130,15 +133,11 @@ def _locate(data: Merged, file: int | None, problem: Problem, severity: Severity
 
 
 def _findings(problems: list[Located]) -> Iterator[Finding]:
-    """The first few problems of each kind. The first stands for all that are not shown."""
-    counts = Counter((problem.code, problem.severity) for problem in problems)
-    shown = dict.fromkeys(counts, 0)
+    kinds = defaultdict(list)
     for problem in problems:
-        kind = problem.code, problem.severity
-        if shown[kind] < MAX_EXAMPLES:
-            hidden = 0 if shown[kind] else max(counts[kind] - MAX_EXAMPLES, 0)
-            shown[kind] += 1
-            yield problem.finding(1 + hidden)
+        kinds[problem.code, problem.severity].append(problem)
+    for kind in kinds.values():
+        yield from first_few(map(Located.finding, kind), len(kind))
 
 
 def _causes(data: Merged) -> dict[str, str]:
@@ -153,7 +152,7 @@ def _cause(data: Merged) -> str | None:
     return causes[0] if causes else None
 
 
-def _not_checked(data: Merged, limits: Limits) -> Iterator[NotChecked]:
+def _not_checked(data: Merged, limits: Thresholds) -> Iterator[NotChecked]:
     rows, names = data.rows, data.names
     causes = _causes(data)
     for path, cause in list(causes.items())[:MAX_CAUSES_SHOWN]:

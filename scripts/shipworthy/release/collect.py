@@ -63,7 +63,7 @@ def _doubts(steps: Mapping[str, Step], store: Store) -> dict[str, str]:
     """Why a record cannot be trusted, for each step where it or one before it cannot."""
     doubts: dict[str, str] = {}
     for folder, step in steps.items():
-        log = f"{RESULTS}/{folder}/step.log"
+        log = store.results / folder / "step.log"
         if earlier := next((need for need in step.needs if need in doubts), None):
             doubts[folder] = doubts[earlier]
         elif store.record(folder) is None:

@@ -5,24 +5,23 @@ from pathlib import Path
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.rl.importers.audit import audit_logs
-from shipworthy.rl.measured import MEASURED
 from shipworthy.rl.pilot.audit import Options, audit_pilot
 from shipworthy.rl.pilot.replay import Plugins
 from shipworthy.rl.pilot.run import Access
-from shipworthy.rl.settings import RunSettings
+from shipworthy.rl.settings import AuditSettings
 
 
 def run(job: Job) -> None:
-    settings = job.settings(RunSettings)
+    settings = job.settings(AuditSettings)
     if settings.format == "pilot":
         measured = audit_pilot(Path(settings.path), _options(job, settings))
     else:
         tokenizer = job.source(settings.tokenizer, weights=False) if settings.tokenizer else None
         measured = audit_logs(settings, tokenizer)
-    (job.folder / MEASURED).write_text(measured.model_dump_json(), encoding="utf-8")
+    measured.save(job.folder)
 
 
-def _options(job: Job, settings: RunSettings) -> Options:
+def _options(job: Job, settings: AuditSettings) -> Options:
     environment, folder_hash, gate = (
         job.plugin(reference) if reference else None
         for reference in (settings.environment, settings.folder_hash, settings.gate)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from shipworthy.core.exhibits import MAX_POINTS, MAX_TABLE_ROWS, Chart, Exhibit, Series, Table
 from shipworthy.rl.curves import Point
 from shipworthy.rl.freshness import Gaps, best_rival, mean_gap
-from shipworthy.rl.measured import Measured
+from shipworthy.rl.measured import Gate, Measurement
 
 T = TypeVar("T")
 
@@ -25,7 +25,7 @@ _LABELS = {
 _GATES = {"success": "strict success", "retention": "retention"}
 
 
-def exhibits(measured: Measured, gates: dict[str, dict[str, Any]], gaps: Gaps) -> list[Exhibit]:
+def exhibits(measured: Measurement, gates: dict[str, Gate], gaps: Gaps) -> list[Exhibit]:
     return [
         *_charts(measured),
         *_comparison(gates),
@@ -48,7 +48,7 @@ def _series(points: Sequence[Point], *fields: str) -> list[Series]:
     ]
 
 
-def _charts(measured: Measured) -> Iterator[Chart]:
+def _charts(measured: Measurement) -> Iterator[Chart]:
     points = _thinned([point for point in measured.curve if point.step is not None], MAX_POINTS)
     for title, label, fields in (
         ("Reward by step", "mean over rollouts", ("mean_reward", "strict_success")),
@@ -59,27 +59,25 @@ def _charts(measured: Measured) -> Iterator[Chart]:
             yield Chart(kind="line", title=title, x_label="step", y_label=label, series=series)
 
 
-def _comparison(gates: dict[str, dict[str, Any]]) -> Iterator[Table]:
+def _comparison(gates: dict[str, Gate]) -> Iterator[Table]:
     if not gates:
         return
     counts, paired = [], []
     for name, gate in gates.items():
-        counts.append(
-            [_GATES[name], gate["items"], gate["baseline_correct"], gate["candidate_correct"]]
-        )
-        right = [gate["baseline_answers_right"], gate["candidate_answers_right"]]
+        counts.append([_GATES[name], gate.items, gate.baseline_correct, gate.candidate_correct])
+        right = [gate.baseline_answers_right, gate.candidate_answers_right]
         if None not in right:
-            counts.append(["final answer right, whatever the workflow", gate["items"], *right])
-        interval = "{:+.3f} to {:+.3f}".format(*gate["interval"])
+            counts.append(["final answer right, whatever the workflow", gate.items, *right])
+        interval = "{:+.3f} to {:+.3f}".format(*gate.interval)
         paired.append(
             [
                 _GATES[name],
-                gate["wins"],
-                gate["losses"],
-                gate["accuracy_delta"],
+                gate.wins,
+                gate.losses,
+                gate.accuracy_delta,
                 interval,
-                gate["mcnemar_p"],
-                gate["status"],
+                gate.mcnemar_p,
+                gate.status,
             ]
         )
     yield Table(
@@ -103,7 +101,7 @@ def _comparison(gates: dict[str, dict[str, Any]]) -> Iterator[Table]:
     )
 
 
-def _by_step(measured: Measured) -> Iterator[Table]:
+def _by_step(measured: Measurement) -> Iterator[Table]:
     points = _thinned(measured.curve, MAX_TABLE_ROWS)
     fields = [name for name in _LABELS if any(getattr(p, name) is not None for p in points)]
     if points:

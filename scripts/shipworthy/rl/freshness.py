@@ -4,12 +4,12 @@ import math
 from collections import defaultdict
 
 from shipworthy.core.findings import Finding, Severity
-from shipworthy.core.values import Model
+from shipworthy.core.values import Model, Stored
 from shipworthy.rl import codes
 from shipworthy.rl.notes import Notes, unchecked
 from shipworthy.rl.pilot.layout import EVIDENCE
+from shipworthy.rl.plan import GAPS
 
-GAPS = "gaps.json"
 WHAT = "that the claimed policy sampled the rollouts"
 
 # In float32 the right checkpoint leaves gaps of about 1e-6 a token, and in 16 bits about 1e-2.
@@ -39,7 +39,9 @@ class Rescored(Model):
     temperatures: dict[float, Fit] = {}
 
 
-class Gaps(Model):
+class Gaps(Stored):
+    FILE = GAPS
+
     rollouts: list[Rescored] = []
     skipped: str | None = None
     """Why nothing was rescored."""

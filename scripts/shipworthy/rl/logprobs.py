@@ -9,6 +9,7 @@ import torch
 from peft import PeftModel
 from transformers import AutoModelForCausalLM
 
+from shipworthy.core.models import load_model
 from shipworthy.rl.freshness import Fit, Rescored
 from shipworthy.rl.rollout import Rollout
 
@@ -75,9 +76,7 @@ def _models(parent: Path, policies: dict[int, Path]) -> Iterator[tuple[int, Any]
 
 
 def _load(folder: Path) -> Any:
-    return AutoModelForCausalLM.from_pretrained(
-        folder, dtype=torch.float32, use_safetensors=True, trust_remote_code=False
-    ).eval()
+    return load_model(AutoModelForCausalLM, folder, trust_remote_code=False)
 
 
 @torch.inference_mode()

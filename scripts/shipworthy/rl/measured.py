@@ -1,17 +1,37 @@
 """What the audit hands to the judge: all but the verdicts that a threshold decides."""
 
-from typing import Any
-
 from shipworthy.core.facts import Facts
 from shipworthy.core.findings import Finding, NotChecked
-from shipworthy.core.values import Fields, Model
+from shipworthy.core.values import Fields, Model, Stored
 from shipworthy.rl.curves import Point
-
-MEASURED = "measured.json"
-HELD_OUT = "held-out.jsonl"
+from shipworthy.rl.plan import MEASUREMENT
 
 
-class Measured(Model):
+class Paired(Model):
+    """A candidate against its baseline, item by item."""
+
+    items: int
+    baseline_correct: int
+    candidate_correct: int
+    wins: int
+    losses: int
+    accuracy_delta: float
+    interval: tuple[float, float]
+    mcnemar_p: float
+    baseline_answers_right: int | None
+    candidate_answers_right: int | None
+
+
+class Gate(Paired):
+    """The same, held to the config's limit."""
+
+    max_accuracy_drop: float
+    status: str
+
+
+class Measurement(Stored):
+    FILE = MEASUREMENT
+
     findings: tuple[Finding, ...]
     not_checked: tuple[NotChecked, ...]
     cause: str | None = None
@@ -19,7 +39,7 @@ class Measured(Model):
     metrics: Fields = {}
     curve: list[Point] = []
     length_unit: str = "tokens"
-    gates: dict[str, dict[str, Any]] = {}
+    gates: dict[str, Paired] = {}
     """The paired statistics of `success` and `retention`, recomputed."""
     details: Fields = {}
     facts: Facts = Facts()

@@ -2,12 +2,15 @@
 
 from shipworthy.core.plugins import plugin_file
 from shipworthy.core.steps import Source, Step, example_step
-from shipworthy.rl.settings import RunSettings
+from shipworthy.rl.settings import AuditSettings, JudgeStep, RescoreSettings, RunSettings
 
 EXAMPLES = (example_step("rl-broken", domain="rl", env="rl"),)
 
-_THRESHOLDS = {"max_accuracy_drop", "max_logprob_gap"}
-_SAMPLE = {"rescore_rollouts", "seed"}
+MEASUREMENT = "measurement.json"
+GAPS = "gaps.json"
+HELD_OUT = "held-out.jsonl"
+AUDIT = "audit.json"
+STEPS = "steps.csv"
 
 
 def plan(name: str, settings: RunSettings) -> list[Step]:
@@ -28,9 +31,9 @@ def plan(name: str, settings: RunSettings) -> list[Step]:
             module="shipworthy.rl.audit",
             env="rl",
             domain="rl",
-            settings=settings.model_dump(exclude=_THRESHOLDS | _SAMPLE),
+            settings=settings.part(AuditSettings),
             sources=tuple(dict.fromkeys([*run, *others])),
-            intermediates=("measured.json", "held-out.jsonl"),
+            intermediates=(MEASUREMENT, HELD_OUT),
         )
     ]
     if settings.format == "pilot" and settings.rescore_rollouts:
@@ -40,9 +43,9 @@ def plan(name: str, settings: RunSettings) -> list[Step]:
                 module="shipworthy.rl.rescore",
                 env="rl-model",
                 domain="rl",
-                settings=settings.model_dump(include={"path", "parent", *_SAMPLE}),
+                settings=settings.part(RescoreSettings),
                 sources=tuple(run),
-                intermediates=("gaps.json",),
+                intermediates=(GAPS,),
             )
         )
     judge = Step(
@@ -50,10 +53,10 @@ def plan(name: str, settings: RunSettings) -> list[Step]:
         module="shipworthy.rl.judge",
         env="rl",
         domain="rl",
-        settings=settings.model_dump(include={"format", *_THRESHOLDS}),
+        settings=settings.part(JudgeStep),
         needs=tuple(step.folder for step in steps),
-        deliverables=("audit.json", "steps.csv"),
-        intermediates=("held-out.jsonl",),
+        deliverables=(AUDIT, STEPS),
+        intermediates=(HELD_OUT,),
         check=f"rl/{name}",
         survives_errors=True,
     )

@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from shipworthy.core.files import is_lfs_pointer
 from shipworthy.core.findings import Finding
+from shipworthy.core.reading import why_unreadable
 from shipworthy.rl import codes
 from shipworthy.rl.notes import Halt
 from shipworthy.rl.rollout import Place
@@ -59,11 +59,8 @@ def decode(data: bytes | str, kind: type[T], place: Place) -> T:
 
 
 def require(path: Path, name: str) -> Path:
-    if not path.is_file():
-        raise Halt(codes.EVIDENCE_MISSING.finding(f"{name} is missing.", file=name))
-    if is_lfs_pointer(path):
-        text = f"{name} is only a Git LFS pointer: run `git lfs pull`."
-        raise Halt(codes.EVIDENCE_MISSING.finding(text, file=name))
+    if why := why_unreadable(path):
+        raise Halt(codes.EVIDENCE_MISSING.finding(f"{name} {why}", file=name))
     return path
 
 

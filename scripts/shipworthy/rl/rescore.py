@@ -10,14 +10,14 @@ from shipworthy.core.findings import Finding
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.rl.checks.tokens import check_tokens
-from shipworthy.rl.freshness import GAPS, Gaps
+from shipworthy.rl.freshness import Gaps
 from shipworthy.rl.notes import Halt
 from shipworthy.rl.pilot import layout
 from shipworthy.rl.pilot.evidence import read_rollouts, rules_of
 from shipworthy.rl.pilot.models import embedding_rows
 from shipworthy.rl.pilot.run import Access, Run
 from shipworthy.rl.rollout import Rollout
-from shipworthy.rl.settings import RunSettings
+from shipworthy.rl.settings import RescoreSettings
 
 # Each costs the loading of a checkpoint, and of its rivals.
 MAX_STEPS = 16
@@ -86,11 +86,11 @@ def _sample(
 
 
 def run(job: Job) -> None:
-    settings = job.settings(RunSettings)
+    settings = job.settings(RescoreSettings)
     parent = job.source(settings.parent) if settings.parent else None
     access = Access(job.read, job.store.digests, parent=parent)
     gaps = rescore_run(Path(settings.path), access, settings.rescore_rollouts, settings.seed)
-    (job.folder / GAPS).write_text(gaps.model_dump_json(), encoding="utf-8")
+    gaps.save(job.folder)
 
 
 if __name__ == "__main__":

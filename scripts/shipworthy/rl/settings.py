@@ -1,6 +1,6 @@
-"""The settings of an entry of `rl_runs`."""
+"""The settings of an RL run, in the groups that its steps take."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -23,21 +23,20 @@ _FORMATS_OF: dict[str, tuple[Format, ...]] = {
 }
 
 
-def _lower_case(value: Any) -> Any:
-    return value.lower() if isinstance(value, str) else value
-
-
-class RunSettings(Settings):
-    """An RL run to audit."""
+class FileSettings(Settings):
+    """Where the run is."""
 
     path: LocalPath
     """The run's folder. For the formats of other trainers, one log file will do too."""
-    format: Annotated[Format, BeforeValidator(_lower_case)] = "pilot"
+    format: Format = "pilot"
     """What wrote the run: our recorder (`pilot`), TRL's completion logs, verl, or verifiers."""
-    max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
-    """How far the candidate's accuracy may fall below the baseline's, on test and retention."""
     parent: PathOrHub | None = None
     """The model that training started from, if it is not where the run says."""
+
+
+class AuditSettings(FileSettings):
+    """What the audit recomputes with."""
+
     source_repo: LocalPath | None = None
     """A git checkout or bundle with the launch commit. Default: the run's, else its checkout."""
     source_path: Annotated[str, Field(pattern=r"\{name\}")] | None = None
@@ -52,12 +51,6 @@ class RunSettings(Settings):
     """`file.py:function` from a folder's path to its hash, if the run has its own algorithm."""
     gate: Plugin | None = None
     """`file.py:function` from two lists of outcomes to the comparison that the run stores."""
-    rescore_rollouts: Annotated[int, Field(ge=0, le=100_000)] = 128
-    """How many rollouts are rescored with the run's checkpoints. 0 turns rescoring off."""
-    seed: int = 0
-    """The seed of that sample."""
-    max_logprob_gap: Annotated[float, Field(gt=0)] | None = None
-    """The largest gap between a recorded and a rescored logprob. Default: 0.01 in float32."""
     advantage_scaling: Scaling | None = None
     """How rewards became advantages; `other` skips the check. Default: recorded, or inferred."""
     num_generations: Annotated[int, Field(ge=1)] | None = None
@@ -66,6 +59,32 @@ class RunSettings(Settings):
     """For `trl`: the weight of each reward column. Default: 1 for every numeric column."""
     tokenizer: PathOrHub | None = None
     """For `verifiers`: the run's tokenizer, with which token ids are tied to messages."""
+
+
+class RescoreSettings(FileSettings):
+    """Which rollouts are rescored."""
+
+    rescore_rollouts: Annotated[int, Field(ge=0, le=100_000)] = 128
+    """How many rollouts are rescored with the run's checkpoints. 0 turns rescoring off."""
+    seed: int = 0
+    """The seed of that sample."""
+
+
+class Thresholds(Settings):
+    """Changing one reads no evidence again."""
+
+    max_accuracy_drop: Annotated[float, Field(ge=0, le=1)] = 0.02
+    """How far the candidate's accuracy may fall below the baseline's, on test and retention."""
+    max_logprob_gap: Annotated[float, Field(gt=0)] | None = None
+    """The largest gap between a recorded and a rescored logprob. Default: 0.01 in float32."""
+
+
+class JudgeStep(Thresholds):
+    format: Format
+
+
+class RunSettings(Thresholds, RescoreSettings, AuditSettings):
+    """An RL run to audit."""
 
     @model_validator(mode="after")
     def _keys_of_the_format(self) -> Self:

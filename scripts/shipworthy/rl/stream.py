@@ -39,7 +39,7 @@ class Stream:
             yield unchecked("loss masks and sampled spans", why)
 
     def measures(self) -> dict[str, Any]:
-        """The fields of `Measured` that come from the rollouts."""
+        """The fields of `Measurement` that come from the rollouts."""
         points, whole = self._curves.points(self.groups.values())
         metrics = {
             "steps": sum(point.step is not None for point in points),

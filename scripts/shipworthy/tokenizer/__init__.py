@@ -1,20 +1,18 @@
 """Verify an exported tokenizer against the one used in training."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from shipworthy.tokenizer.direct import check_tokenizer
-from shipworthy.tokenizer.settings import TokenizerSettings
+from shipworthy.core.exports import on_first_use
 
 if TYPE_CHECKING:
+    from shipworthy.tokenizer.direct import check_tokenizer
     from shipworthy.tokenizer.exporter import export_sentencepiece
+    from shipworthy.tokenizer.settings import TokenizerSettings
 
 __all__ = ["TokenizerSettings", "check_tokenizer", "export_sentencepiece"]
-
-
-def __getattr__(name: str) -> Any:
-    # Planning imports this package, and must not wait for the tokenizer libraries.
-    if name == "export_sentencepiece":
-        from shipworthy.tokenizer.exporter import export_sentencepiece
-
-        return export_sentencepiece
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+__getattr__ = on_first_use(
+    __name__,
+    TokenizerSettings="settings",
+    check_tokenizer="direct",
+    export_sentencepiece="exporter",
+)

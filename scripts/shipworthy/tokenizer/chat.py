@@ -12,7 +12,7 @@ from shipworthy.tokenizer.causes import Causes
 from shipworthy.tokenizer.compare import View, compare
 from shipworthy.tokenizer.display import quote, show, window
 from shipworthy.tokenizer.loaders import Folder, Ids, Raised, attempt
-from shipworthy.tokenizer.measurement import Counterexample
+from shipworthy.tokenizer.measured import Counterexample
 from shipworthy.tokenizer.probes import SAMPLES
 from shipworthy.tokenizer.reference import Conversation, Reference, Written
 

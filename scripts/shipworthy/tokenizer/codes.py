@@ -1,6 +1,6 @@
 """Every kind of fault that the tokenizer check reports."""
 
-from shipworthy.core.findings import Code
+from shipworthy.core.findings import Code, codes_in
 
 VOCABULARY_SIZE = Code(
     "vocabulary-size",
@@ -270,4 +270,4 @@ ALLOW_UNUSED = Code(
     "Remove the entry, so that the fault cannot come back unseen.",
 )
 
-BY_NAME = {code.name: code for code in list(globals().values()) if isinstance(code, Code)}
+BY_NAME = codes_in(globals())

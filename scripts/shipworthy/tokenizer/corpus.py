@@ -1,89 +1,51 @@
-"""The user's own texts, streamed from text, JSON Lines or Parquet files."""
+"""The user's own texts, streamed from files of rows."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.files import is_lfs_pointer
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.rows.fields import look_up, plain_name
+from shipworthy.core.rows.files import InputFile, no_rows_in
+from shipworthy.core.rows.reading import RowFile
 from shipworthy.core.settings import suggestion
-from shipworthy.tokenizer.plan import CORPUS_SUFFIXES
 from shipworthy.tokenizer.settings import MAX_TEXT_LENGTH
-
-# JSON may spell one character with twelve, and a row has other fields.
-MAX_LINE_LENGTH = 16 * MAX_TEXT_LENGTH
 
 
 def read_texts(path: Path, text_field: str) -> Iterator[str]:
-    """Each row's text. Blank lines and null texts are no rows."""
-    readers = dict(zip(CORPUS_SUFFIXES, (_lines, _records, _column), strict=True))
-    reader = readers.get(path.suffix.lower())
-    if reader is None:
-        raise CannotCheck(f"The corpus {path} must be, or hold, files of {', '.join(readers)}.")
-    if is_lfs_pointer(path):
-        raise CannotCheck(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`.")
-    for place, value in _contents(reader(path, text_field)):
-        if value is None:
-            continue
-        if not isinstance(value, str):
-            raise CannotCheck(f"{path}, {place}: '{text_field}' is {value!r:.40}, not a text.")
-        if len(value) > MAX_TEXT_LENGTH:
-            raise CannotCheck(f"{path}, {place}: a text is over {MAX_TEXT_LENGTH:,} characters.")
-        try:
-            value.encode()
-        except UnicodeEncodeError:
-            raise CannotCheck(f"{path}, {place}: the text holds half a surrogate pair.") from None
-        yield value
-
-
-def _contents(rows: Iterator[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
-    """Each message of a conversation is a text of its own."""
-    for place, value in rows:
+    """Each row's text, and each message of a conversation. Null texts are no rows."""
+    file = InputFile(path, str(path))
+    if file.kind is None:
+        raise no_rows_in(path)
+    for number, entry in enumerate(RowFile(file, text_field).entries(), 1):
+        place = f"{path}, line {entry.line}" if entry.line else f"{path}, row {number}"
+        if entry.problem:
+            raise CannotCheck(f"{place} {entry.problem}.")
+        value = _field(entry.value, text_field, place)
         for item in value if isinstance(value, list) else [value]:
-            yield place, item.get("content", item) if isinstance(item, dict) else item
+            text = item.get("content", item) if isinstance(item, dict) else item
+            if text is not None:
+                yield _usable(text, f"{place}: '{text_field}'")
 
 
-def _lines(path: Path, text_field: str) -> Iterator[tuple[str, Any]]:
-    with path.open(encoding="utf-8-sig") as file:
-        try:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH), ""), 1):
-                if len(line) == MAX_LINE_LENGTH:
-                    raise CannotCheck(
-                        f"{path}, line {number} is over {MAX_LINE_LENGTH:,} characters."
-                    )
-                if line.strip():
-                    yield f"line {number}", line.removesuffix("\n")
-        except UnicodeDecodeError:
-            raise CannotCheck(f"{path} is not UTF-8: save it in that encoding.") from None
+def _field(row: Any, name: str, place: str) -> Any:
+    if not isinstance(row, Mapping):
+        return row
+    value = look_up(row, name)
+    wanted = {plain_name(name), plain_name(name.partition(".")[0])}
+    if value is None and wanted.isdisjoint(map(plain_name, row)):
+        hint = suggestion(name, row) or f" It has: {', '.join(list(row)[:20]) or 'none'}."
+        raise CannotCheck(f"{place} has no field '{name}' (`text_field`).{hint}")
+    return value
 
 
-def _records(path: Path, text_field: str) -> Iterator[tuple[str, Any]]:
-    for place, line in _lines(path, text_field):
-        try:
-            record = json.loads(line)
-        except (ValueError, RecursionError) as error:
-            raise CannotCheck(f"{path}, {place} is not JSON: {cause_of(error)}") from None
-        if isinstance(record, dict):
-            _require(text_field, list(record), f"{path}, {place}")
-            record = record[text_field]
-        yield place, record
-
-
-def _column(path: Path, text_field: str) -> Iterator[tuple[str, Any]]:
-    from pyarrow import ArrowException, parquet
-
+def _usable(text: Any, place: str) -> str:
+    if not isinstance(text, str):
+        raise CannotCheck(f"{place} is {text!r:.40}, not a text.")
+    if len(text) > MAX_TEXT_LENGTH:
+        raise CannotCheck(f"{place} is over {MAX_TEXT_LENGTH:,} characters.")
     try:
-        with parquet.ParquetFile(path) as file:
-            _require(text_field, file.schema_arrow.names, str(path))
-            batches = file.iter_batches(1024, columns=[text_field], use_threads=False)
-            values = (value for batch in batches for value in batch.column(0).to_pylist())
-            yield from ((f"row {number}", value) for number, value in enumerate(values, 1))
-    except ArrowException as error:
-        raise CannotCheck(f"{path} cannot be read as Parquet: {cause_of(error)}") from None
-
-
-def _require(text_field: str, fields: list[str], place: str) -> None:
-    if text_field not in fields:
-        hint = suggestion(text_field, fields) or f" It has: {', '.join(fields[:20]) or 'none'}."
-        raise CannotCheck(f"{place} has no field '{text_field}' (`text_field`).{hint}")
+        text.encode()
+    except UnicodeEncodeError:
+        raise CannotCheck(f"{place} holds half a surrogate pair.") from None
+    return str(text)

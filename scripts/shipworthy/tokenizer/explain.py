@@ -7,7 +7,7 @@ from shipworthy.tokenizer.blame import blame
 from shipworthy.tokenizer.compare import Difference, compare
 from shipworthy.tokenizer.display import MAX_CHARACTERS, quote, show, visible, window
 from shipworthy.tokenizer.loaders import Folder
-from shipworthy.tokenizer.measurement import Counterexample
+from shipworthy.tokenizer.measured import Counterexample
 from shipworthy.tokenizer.reference import Reference
 from shipworthy.tokenizer.search import Group
 

@@ -1,35 +1,12 @@
-"""Reading the small files of a tokenizer, with a message that names what is wrong with one."""
+"""Training's own files: the sidecar of special tokens, and the SentencePiece model."""
 
-import json
 import re
 from pathlib import Path
 from typing import Any
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.files import is_lfs_pointer
+from shipworthy.core.reading import read_object
 from shipworthy.tokenizer.settings import MAX_ID
-
-MAX_FILE_MB = 512
-
-
-def read_bytes(path: Path) -> bytes:
-    if not path.is_file():
-        raise CannotCheck(f"{path} is not a file.")
-    if is_lfs_pointer(path):
-        raise CannotCheck(f"{path} is a Git LFS pointer, not the file: run `git lfs pull`.")
-    if path.stat().st_size > MAX_FILE_MB * 2**20:
-        raise CannotCheck(f"{path} is larger than the limit of {MAX_FILE_MB} MB.")
-    return path.read_bytes()
-
-
-def read_object(path: Path, **options: Any) -> dict[str, Any]:
-    try:
-        value = json.loads(read_bytes(path), **options)
-    except (ValueError, RecursionError) as error:
-        raise CannotCheck(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(value, dict):
-        raise CannotCheck(f"{path} must hold a JSON object, not a {type(value).__name__}.")
-    return value
 
 
 def read_sidecar(path: Path) -> dict[str, int]:

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
 from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.tokenizer.inputs import read_bytes, read_object
+from shipworthy.core.reading import read_object, read_whole
 from shipworthy.tokenizer.pipeline import Pipeline
 
 Ids = list[int]
@@ -202,4 +202,4 @@ def _refuse_broken(path: Path, trust_remote_code: bool) -> None:
     if not files and not remote:
         raise CannotCheck(f"{path} has no tokenizer.json, nor any other vocabulary file.")
     for file in files[:1] if (path / "tokenizer.json").exists() else files:
-        read_bytes(file)
+        read_whole(file)

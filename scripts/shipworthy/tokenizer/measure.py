@@ -9,7 +9,7 @@ from shipworthy.tokenizer import batching, model_files, vocabulary
 from shipworthy.tokenizer.chat import ChatResult, check_chat, conversations
 from shipworthy.tokenizer.explain import explain
 from shipworthy.tokenizer.loaders import Folder
-from shipworthy.tokenizer.measurement import FamilyCount, Measurement
+from shipworthy.tokenizer.measured import FamilyCount, Measurement
 from shipworthy.tokenizer.probes import CODE_POINTS, Family, Probes
 from shipworthy.tokenizer.reference import BYTE_PIECE, Reference
 from shipworthy.tokenizer.search import Search
@@ -26,6 +26,7 @@ def measure(
     embedding_rows: int | None = None,
     seed: int = 0,
     exhaustive: bool = True,
+    gaps: Iterable[NotChecked] = (),
 ) -> Measurement:
     search = Search(reference, export, exhaustive)
     probes = Probes(reference, export, seed, exhaustive)
@@ -50,6 +51,7 @@ def measure(
         metrics=_metrics(reference, export, probes, search, families)
         | {"conversations": chat.compared},
         not_checked=[
+            *gaps,
             *reference.not_checked,
             *_not_checked(reference, export, chat, embedding_rows, exhaustive),
         ],

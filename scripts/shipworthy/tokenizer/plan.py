@@ -1,40 +1,36 @@
 """The steps for one tokenizer: sweep, mend, and judge."""
 
-import glob
-from pathlib import Path
-
-from shipworthy.core.files import files_under
+from shipworthy.core.rows.files import row_files
 from shipworthy.core.steps import Source, Step, example_step
-from shipworthy.tokenizer.settings import JudgeSettings, SweepSettings, TokenizerSettings
+from shipworthy.tokenizer.measured import Measurement
+from shipworthy.tokenizer.settings import SweepSettings, Thresholds, TokenizerSettings
 
 EXAMPLES = (example_step("tokenizer", domain="tokenizer", env="tokenizer"),)
 
-MEASUREMENT = "measurement.json"
 MENDED = "mended"
-CORPUS_SUFFIXES = (".txt", ".jsonl", ".parquet")
 
 
 def plan(name: str, settings: TokenizerSettings) -> list[Step]:
     folder = f"tokenizers/{name}"
     folders = (settings.exported, settings.sentencepiece, settings.huggingface)
     sources = [Source(name=source, hub=True, weights=False) for source in folders if source]
-    corpus = list(dict.fromkeys(file for pattern in settings.corpus for file in _files(pattern)))
+    corpus, skipped = _corpus(settings.corpus)
     sources += [Source(name=file) for file in (settings.special_tokens, *corpus) if file]
     sweep = Step(
         folder=f"{folder}/sweep",
         module="shipworthy.tokenizer.sweep",
         env="tokenizer",
         domain="tokenizer",
-        settings=settings.model_dump(include=set(SweepSettings.model_fields)) | {"corpus": corpus},
+        settings=settings.part(SweepSettings) | {"corpus": corpus, "skipped_files": skipped},
         sources=tuple(dict.fromkeys(sources)),
-        deliverables=(MEASUREMENT,),
+        deliverables=(Measurement.FILE,),
     )
     mend = sweep.model_copy(
         update={
             "folder": f"{folder}/repair",
             "module": "shipworthy.tokenizer.mend",
             "needs": (sweep.folder,),
-            "deliverables": (MEASUREMENT, MENDED),
+            "deliverables": (Measurement.FILE, MENDED),
         }
     )
     measuring = [sweep, mend] if settings.repair else [sweep]
@@ -43,7 +39,7 @@ def plan(name: str, settings: TokenizerSettings) -> list[Step]:
         module="shipworthy.tokenizer.verify",
         env="tokenizer",
         domain="tokenizer",
-        settings=settings.model_dump(include=set(JudgeSettings.model_fields)),
+        settings=settings.part(Thresholds),
         needs=tuple(step.folder for step in measuring),
         check=f"tokenizer/{name}",
         # A repair that breaks must not hide the faults that called for it.
@@ -52,11 +48,11 @@ def plan(name: str, settings: TokenizerSettings) -> list[Step]:
     return [*measuring, verify]
 
 
-def _files(pattern: str) -> list[str]:
-    """Expanded here, so that a file that is added changes the step."""
-    if Path(pattern).is_dir():
-        files = files_under(Path(pattern))
-        return [str(file) for file in files if file.suffix.lower() in CORPUS_SUFFIXES] or [pattern]
-    if Path(pattern).exists():
-        return [pattern]
-    return sorted(glob.glob(pattern, recursive=True)) or [pattern]
+def _corpus(patterns: list[str]) -> tuple[list[str], list[str]]:
+    """The files to read, and those in no known format. A file that is added changes the step."""
+    files, skipped = [], []
+    for pattern in patterns:
+        known, others = row_files(pattern)
+        files += [str(file.path) for file in known] or [pattern]
+        skipped += others
+    return list(dict.fromkeys(files)), skipped

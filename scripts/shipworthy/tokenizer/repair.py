@@ -5,10 +5,10 @@ from collections.abc import Collection
 from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.reading import read_object
 from shipworthy.tokenizer import codes
 from shipworthy.tokenizer.batching import UNLIMITED
 from shipworthy.tokenizer.exporter import chat_template, write_export, write_json
-from shipworthy.tokenizer.inputs import read_object
 from shipworthy.tokenizer.loaders import Folder
 from shipworthy.tokenizer.model_files import CONFIG_ROLES, config_fault
 from shipworthy.tokenizer.reference import ROLES, Reference

@@ -11,7 +11,7 @@ from sentencepiece.sentencepiece_model_pb2 import ModelProto, TrainerSpec
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
-from shipworthy.tokenizer.inputs import read_bytes
+from shipworthy.core.reading import read_whole
 from shipworthy.tokenizer.loaders import Ids
 from shipworthy.tokenizer.pipeline import Merge
 from shipworthy.tokenizer.reference import ROLES, Reference, roles_by_name
@@ -32,7 +32,7 @@ class SentencePieceReference(Reference):
         threads: int = 1,
     ) -> None:
         super().__init__(contract)
-        self._serialized = read_bytes(model)
+        self._serialized = read_whole(model)
         try:
             self.proto = ModelProto.FromString(self._serialized)
             self._processor = SentencePieceProcessor.from_proto(self._serialized)

@@ -11,7 +11,7 @@ from shipworthy.core.settings import (
     Plugin,
     Settings,
     one_or_many,
-    suggestion,
+    require_codes,
 )
 from shipworthy.tokenizer.codes import BY_NAME
 
@@ -79,7 +79,7 @@ class SweepSettings(Contract):
     samples: Annotated[list[Sample], BeforeValidator(one_or_many)] = []
     """Texts to compare, beside the generated ones."""
     corpus: Annotated[list[PathOrGlob], BeforeValidator(one_or_many)] = []
-    """Your own text, as .txt, .jsonl or .parquet: files, folders or globs."""
+    """Your own text: files, folders or globs, in UTF-8 and in any format that `corpora` take."""
     text_field: str = "text"
     """The field or column of `corpus` that holds the text."""
     exhaustive: bool = True
@@ -102,7 +102,13 @@ class SweepSettings(Contract):
         return self
 
 
-class JudgeSettings(Settings):
+class SweepStep(SweepSettings):
+    """What the steps that sweep are given. `corpus` is a list of files by now."""
+
+    skipped_files: list[str] = []
+
+
+class Thresholds(Settings):
     """Which differences are accepted."""
 
     allow: dict[str, Reason] = {}
@@ -115,13 +121,11 @@ class JudgeSettings(Settings):
             return {}
         if not isinstance(allow, dict):
             raise ValueError("Write each code with its reason, as 'code: why it is accepted'.")
-        for code in allow:
-            if code not in BY_NAME:
-                raise ValueError(f"Unknown code '{code}'.{suggestion(str(code), BY_NAME)}")
+        require_codes(allow, BY_NAME)
         return allow
 
 
-class TokenizerSettings(JudgeSettings, SweepSettings):
+class TokenizerSettings(Thresholds, SweepSettings):
     """An exported tokenizer, and the one that training used."""
 
     repair: bool = True

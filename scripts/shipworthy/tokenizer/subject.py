@@ -7,16 +7,17 @@ from pathlib import Path
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.job import Job
+from shipworthy.core.rows.files import unknown_formats
 from shipworthy.tokenizer.corpus import read_texts
 from shipworthy.tokenizer.huggingface_reference import HuggingFaceReference
 from shipworthy.tokenizer.inputs import find_model, read_sidecar
 from shipworthy.tokenizer.loaders import Folder
 from shipworthy.tokenizer.measure import measure
-from shipworthy.tokenizer.measurement import Measurement
+from shipworthy.tokenizer.measured import Measurement
 from shipworthy.tokenizer.model_files import embedding_rows
 from shipworthy.tokenizer.reference import Reference
 from shipworthy.tokenizer.sentencepiece_reference import SentencePieceReference
-from shipworthy.tokenizer.settings import SweepSettings
+from shipworthy.tokenizer.settings import SweepStep
 from shipworthy.tokenizer.wrapper_reference import WrapperReference, create_wrapper
 
 
@@ -34,7 +35,7 @@ def rare_collections() -> Iterator[None]:
 class Subject:
     def __init__(self, job: Job) -> None:
         self._job = job
-        self.settings = job.settings(SweepSettings)
+        self.settings = job.settings(SweepStep)
         self.exported = job.source(self.settings.exported, weights=False)
 
     def open(self, folder: Path) -> Folder:
@@ -72,6 +73,7 @@ class Subject:
             embedding_rows=embedding_rows(self.exported) if local else None,
             seed=settings.seed,
             exhaustive=settings.exhaustive,
+            gaps=unknown_formats(settings.skipped_files),
         )
 
     def _corpus(self) -> Iterator[str]:

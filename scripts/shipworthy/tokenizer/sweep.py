@@ -3,13 +3,11 @@
 import gc
 
 from shipworthy.core.facts import Facts
-from shipworthy.core.files import write_atomically
 from shipworthy.core.identity import identify_tokenizer
 from shipworthy.core.job import Job
 from shipworthy.core.runner import main
 from shipworthy.core.steps import Result
-from shipworthy.tokenizer.measurement import Measurement
-from shipworthy.tokenizer.plan import MEASUREMENT
+from shipworthy.tokenizer.measured import Measurement
 from shipworthy.tokenizer.subject import Subject, rare_collections
 
 
@@ -18,7 +16,7 @@ def run(job: Job) -> Result:
     subject = Subject(job)
     measurement = _measure(subject)
     gc.collect()
-    write_atomically(job.folder / MEASUREMENT, measurement.model_dump_json(indent=1) + "\n")
+    measurement.save(job.folder)
     return Result(facts=Facts(tokenizer=identify_tokenizer(subject.exported)))
 
 

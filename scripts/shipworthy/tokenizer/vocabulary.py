@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from shipworthy.core.findings import MAX_EXAMPLES, Code, Finding
+from shipworthy.core.findings import Code, Finding, first_few
 from shipworthy.tokenizer import codes
 from shipworthy.tokenizer.display import quote
 from shipworthy.tokenizer.loaders import Folder, Loader
@@ -143,7 +143,5 @@ def _piece(loader: Loader, id: int) -> str:
 
 
 def _counted(code: Code, wrong: list[tuple[int, str]], loader: Loader) -> Iterator[Finding]:
-    """The first few, of which the first stands for all those that are not shown."""
-    for at, (id, message) in enumerate(wrong[:MAX_EXAMPLES]):
-        count = 1 if at else 1 + max(len(wrong) - MAX_EXAMPLES, 0)
-        yield code.finding(message, count=count, id=id, loader=loader.name)
+    found = (code.finding(message, id=id, loader=loader.name) for id, message in wrong)
+    yield from first_few(found, len(wrong))

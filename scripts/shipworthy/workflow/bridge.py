@@ -16,8 +16,16 @@ from snakemake.io import ancient
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.files import write_atomically
-from shipworthy.core.graph import must_run, within_results
-from shipworthy.core.layout import PACKAGE, RECORD, RESULTS, STATE, WORKFLOW, remove_verdict
+from shipworthy.core.graph import must_run
+from shipworthy.core.layout import (
+    PACKAGE,
+    RECORD,
+    RESULTS,
+    STATE,
+    WORKFLOW,
+    remove_verdict,
+    within_results,
+)
 from shipworthy.core.settings import PathRules
 from shipworthy.core.store import Store
 from shipworthy.workflow.config import (
@@ -57,8 +65,7 @@ class Bridge:
         except (ConfigError, CannotCheck) as error:
             if self._for_real:
                 remove_verdict()
-            lines = "".join(f"\n  {line}" for line in str(error).splitlines())
-            print(f"The config is refused:{lines}", file=sys.stderr)
+            print(ConfigError(error).refusal, file=sys.stderr)
             sys.exit(2)
         self.hooks = Hooks(self.plan)
         if self.is_module:

@@ -23,6 +23,10 @@ SECTIONS = ("models", "tokenizers", "rl_runs", "corpora", "datasets")
 class ConfigError(Exception):
     """The config is refused. The message has a line for each fault."""
 
+    @property
+    def refusal(self) -> str:
+        return "The config is refused:" + "".join(f"\n  {line}" for line in str(self).splitlines())
+
 
 class Config(Settings):
     """What to check before a release. Each section maps a name to a subject."""

@@ -7,11 +7,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from shipworthy.core.layout import PACKAGE, RESULTS
+from shipworthy.core.layout import PACKAGE, RESULTS, SUMMARY_LOG
 from shipworthy.release.plan import ReleasePlan
 
 SUMMARY = RESULTS / "summary.json"
-LOG = RESULTS / "summary.log"
+LOG = RESULTS / SUMMARY_LOG
 
 
 def host_python() -> str:

@@ -10,35 +10,30 @@ from shipworthy.dataset import plan as dataset
 from shipworthy.release import plan as release
 from shipworthy.rl import plan as rl
 from shipworthy.tokenizer import plan as tokenizer
-from shipworthy.workflow.config import Config
+from shipworthy.workflow.config import SECTIONS, Config
 
-EXAMPLES = (
-    *coreml.EXAMPLES,
-    *tokenizer.EXAMPLES,
-    *rl.EXAMPLES,
-    *corpus.EXAMPLES,
-    *dataset.EXAMPLES,
-)
+# The module that plans each section of the config.
+DOMAINS = dict(zip(SECTIONS, (coreml, tokenizer, rl, corpus, dataset), strict=True))
+
+
+def plan_subjects(config: Config) -> list[Step]:
+    """Subjects are taken in the order of their names, so that the config's order does not count."""
+    return [
+        step
+        for section, domain in DOMAINS.items()
+        for name, settings in sorted(getattr(config, section).items())
+        for step in domain.plan(name, settings)
+    ]
 
 
 def plan_release(
     config: Config, is_made: Callable[[str], bool] = lambda path: False
 ) -> release.ReleasePlan:
-    """Subjects are taken in the order of their names, so that the config's order does not count."""
-    steps: list[Step] = []
-    for name, model in sorted(config.models.items()):
-        steps += coreml.plan(name, model)
-    for name, pair in sorted(config.tokenizers.items()):
-        steps += tokenizer.plan(name, pair)
-    for name, run in sorted(config.rl_runs.items()):
-        steps += rl.plan(name, run)
-    for name, text in sorted(config.corpora.items()):
-        steps += corpus.plan(name, text)
-    for name, speech in sorted(config.datasets.items()):
-        steps += dataset.plan(name, speech)
+    steps = plan_subjects(config)
+    examples = [step for domain in DOMAINS.values() for step in domain.EXAMPLES]
     links = dict(sorted(config.models.items()))
     return release.ReleasePlan(
         release=config.release,
-        steps=complete([*steps, *release.plan(links, steps)], EXAMPLES, is_made),
+        steps=complete([*steps, *release.plan(links, steps)], examples, is_made),
         not_checked=release.undeclared(links, steps),
     )

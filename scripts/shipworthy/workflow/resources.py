@@ -1,9 +1,8 @@
 """The size of what a step reads, from which its rule asks for memory and time."""
 
-from collections.abc import Iterable
 from pathlib import Path
 
-from shipworthy.core.files import files_under
+from shipworthy.core.files import size_of
 from shipworthy.core.layout import RECORD, RESULTS
 from shipworthy.core.steps import Step
 from shipworthy.core.store import Store
@@ -19,7 +18,7 @@ class InputSizes:
         """Its own local sources, and what the steps that it needs wrote or downloaded."""
         sources = [Path(source.name) for source in step.sources]
         outside = [path for path in sources if not path.is_relative_to(RESULTS)]
-        return (_bytes(outside) + sum(map(self._supplied_by, step.needs))) / 2**20
+        return (size_of(outside) + sum(map(self._supplied_by, step.needs))) / 2**20
 
     def _supplied_by(self, folder: str) -> int:
         try:
@@ -32,9 +31,5 @@ class InputSizes:
                 paths += [RESULTS / folder / n for n in record.deliverables | record.intermediates]
                 if folder.startswith("sources/"):
                     paths += map(Path, record.inputs)
-            self._supplied[version] = _bytes(paths)
+            self._supplied[version] = size_of(paths)
         return self._supplied[version]
-
-
-def _bytes(paths: Iterable[Path]) -> int:
-    return sum(file.stat().st_size for path in paths for file in files_under(path))

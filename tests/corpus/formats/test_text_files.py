@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from shipworthy.corpus.formats import json_rows, streams
-from shipworthy.corpus.formats.delimited import read_delimited
+from shipworthy.core.rows import json_rows, streams
+from shipworthy.core.rows.delimited import read_delimited
 from tests.corpus.corpora import PROSE, SPAM, jsonl, write
 
 TEXTS = [PROSE[2], SPAM, 'She said "café; then, tea" and left.', PROSE[0]]

@@ -80,10 +80,17 @@ def test_a_model_that_sees_ahead_is_refused(tmp_path):
         scored(save_model(tmp_path, "bert", pad_token_id=0))
 
 
+def test_a_window_fits_a_model_that_counts_positions_from_its_padding_id(tmp_path):
+    folder = save_model(tmp_path, "roberta", is_decoder=True, pad_token_id=1)
+    method, found = scored(folder)
+    assert method.max_length == 128 - 2
+    assert found == expected(folder)
+
+
 def test_missing_weights_are_not_made_up(tmp_path):
     file = save_model(tmp_path) / "model.safetensors"
     save_file({k: v.clone() for k, v in load_file(file).items() if k != "lm_head.weight"}, file)
-    with pytest.raises(CannotCheck, match=r"lacks 1 of its weights, such as lm_head\.weight"):
+    with pytest.raises(CannotCheck, match=r"lacks 1 weights of a \w+, such as lm_head\.weight"):
         scored(tmp_path)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from shipworthy.coreml.cases import Array, Arrays
 from shipworthy.coreml.executor import Observer, Op, Program
-from shipworthy.coreml.records import Growth, OpEvent, Scan
+from shipworthy.coreml.measured import Growth, OpEvent, Scan
 
 FP16_MAX = 65504.0
 # The least value that rounds to infinity and not to FP16_MAX.

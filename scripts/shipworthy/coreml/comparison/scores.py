@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from shipworthy.coreml.cases import Array, Arrays, Case
-from shipworthy.coreml.records import CaseInfo, CaseList, Flip, Reading, Score
+from shipworthy.coreml.measured import CaseInfo, CaseList, Flip, Reading, Score
 
 MAX_PSNR = 200.0
 # An output with fewer numbers than this can lie near zero by chance, so its own peak is no scale.

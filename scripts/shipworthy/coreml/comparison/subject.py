@@ -13,8 +13,7 @@ from shipworthy.coreml.comparison import mac
 from shipworthy.coreml.comparison.binding import Binding
 from shipworthy.coreml.comparison.scores import failed, score
 from shipworthy.coreml.executor import describe
-from shipworthy.coreml.plan import folder_of
-from shipworthy.coreml.records import Conversion, Score
+from shipworthy.coreml.measured import Conversion, Score
 from shipworthy.coreml.settings import PackageStep
 
 
@@ -32,10 +31,10 @@ class Subject:
 
     @classmethod
     def of(cls, job: Job, settings: PackageStep) -> Self:
-        cases = CaseStore(folder_of(job, "reference"))
+        cases = CaseStore(job.folder_of(job.need("reference")))
         if settings.package:
             return cls(Path(settings.package), cases, settings.package_names)
-        conversion = Conversion.load(folder := folder_of(job, "convert"))
+        conversion = Conversion.load(folder := job.folder_of(job.need("convert")))
         return cls(folder / conversion.file, cases, modules=conversion.modules)
 
     def feed(self, inputs: Arrays) -> Arrays:

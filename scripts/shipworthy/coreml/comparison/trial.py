@@ -13,7 +13,7 @@ from shipworthy.coreml.comparison.binding import Binding
 from shipworthy.coreml.comparison.inspection import Graph, Scanner, growth, trace
 from shipworthy.coreml.comparison.scores import failed, score
 from shipworthy.coreml.executor import Observer, Op, Program
-from shipworthy.coreml.records import Autopsy, Scan, Score
+from shipworthy.coreml.measured import Autopsy, Scan, Score
 
 MAX_OUTPUTS_TO_SWAP = 12
 

@@ -15,7 +15,7 @@ from coremltools.converters.mil.mil.scope import ScopeSource
 from coremltools.proto import Model_pb2
 
 from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.files import files_under, remove
+from shipworthy.core.files import remove
 
 _DATE = "com.github.apple.coremltools.conversion_date"
 
@@ -125,7 +125,3 @@ def _settle(path: Path, spec: Model_pb2.Model) -> None:
     manifest["itemInfoEntries"] = {identifier(item): item for item in items.values()}
     manifest["rootModelIdentifier"] = identifier(root)
     file.write_text(json.dumps(manifest, indent=4, sort_keys=True) + "\n", encoding="utf-8")
-
-
-def size_bytes(package: Path) -> int:
-    return sum(file.stat().st_size for file in files_under(package))

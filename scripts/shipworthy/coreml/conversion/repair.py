@@ -11,7 +11,7 @@ from shipworthy.coreml.comparison.inspection import FP16_MAX, NEAR_LIMIT, Graph,
 from shipworthy.coreml.comparison.trial import Outcome, Trial
 from shipworthy.coreml.executor import Op
 from shipworthy.coreml.gates import gate_for
-from shipworthy.coreml.settings import Limits
+from shipworthy.coreml.settings import Thresholds
 
 # Once a repair is due, it leaves this much room for inputs that the probes do not resemble.
 ROOMY = FP16_MAX / 4
@@ -29,7 +29,7 @@ T = TypeVar("T")
 
 
 def aim(trial: Trial) -> float:
-    gate = gate_for(trial.cases.list.reading, Limits())
+    gate = gate_for(trial.cases.list.reading, Thresholds())
     return gate.halved(gate.bound)
 
 
@@ -82,7 +82,7 @@ def _imprecise(trial: Trial, outcome: Outcome) -> list[Op]:
     halves = [op for op in graph.ops if "fp16" in op.output_dtypes]
     free = [op for op in halves if not any(_costly(graph, o) for o in _with_readers(graph, op))]
     # Weights grow to fp32 only where the default gate would otherwise fail.
-    failing = not gate_for(trial.cases.list.reading, Limits()).passes(outcome.error)
+    failing = not gate_for(trial.cases.list.reading, Thresholds()).passes(outcome.error)
     for candidates in (free, halves) if failing else (free,):
         if worst and enough(candidates):
             needed = fewest(candidates, enough, MAX_SEARCH_STEPS)

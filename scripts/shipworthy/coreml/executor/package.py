@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel, Field, ValidationError
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.files import is_lfs_pointer
+from shipworthy.core.reading import require_file
 from shipworthy.coreml.executor.dtypes import Array, DType, unpack
 
 # A weight's record: a marker, its element type, its size in bytes and where its data starts.
@@ -65,7 +65,7 @@ def open_package(path: Path) -> Package:
             f"{path.name} is a compiled model; give the .mlpackage that it came from."
         )
     if path.is_file():
-        _refuse_pointer(path, path.name)
+        require_file(path, path.name)
         if path.suffix == ".mlmodel":
             _require_program(path.name, _parse(path, path.name))
         raise CannotCheck(f"{path.name} is a file, but an .mlpackage is a folder; unpack it first.")
@@ -90,13 +90,8 @@ def _member(package: Path, folder: Path, relative: str) -> Path:
     inside = path.relative_to(package).as_posix()
     if not path.is_file():
         raise CannotCheck(f"{package.name} is incomplete, as it has no {inside}; {_REMEDY}.")
-    _refuse_pointer(path, f"{package.name}: {inside}")
+    require_file(path, f"{package.name}: {inside}")
     return path
-
-
-def _refuse_pointer(path: Path, name: str) -> None:
-    if is_lfs_pointer(path):
-        raise CannotCheck(f"{name} is a Git LFS pointer, not the file; run `git lfs pull`.")
 
 
 def _parse(path: Path, name: str) -> Any:

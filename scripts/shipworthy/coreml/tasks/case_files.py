@@ -7,6 +7,7 @@ from typing import TypeVar
 from pydantic import BaseModel, StrictBool, StrictInt, StrictStr, ValidationError
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.reading import require_file
 
 MAX_CASES = 10_000
 MAX_LINE_CHARACTERS = 1_000_000
@@ -25,7 +26,7 @@ def read_rows(
     """Each row with its name, `file:line`. Empty lines are passed over."""
     count = 0
     try:
-        with path.open(encoding="utf-8-sig") as file:
+        with require_file(path).open(encoding="utf-8-sig") as file:
             lines = iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), "")
             for number, line in enumerate(lines, 1):
                 if len(line) > MAX_LINE_CHARACTERS:

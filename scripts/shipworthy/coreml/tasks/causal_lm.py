@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from transformers import AutoModelForCausalLM
 
-from shipworthy.core.findings import NotChecked
+from shipworthy.core.models import load_model, load_tokenizer
 from shipworthy.coreml.cases import Arrays
 from shipworthy.coreml.tasks.backbone import Backbone
-from shipworthy.coreml.tasks.loading import load_model, load_tokenizer
 from shipworthy.coreml.tasks.text import Draft, TextTask
 
 
@@ -20,8 +19,6 @@ class CausalLM(TextTask):
     def __init__(self, folder: Path, trust_remote_code: bool = False) -> None:
         model = load_model(AutoModelForCausalLM, folder, trust_remote_code)
         super().__init__(model, load_tokenizer(folder, trust_remote_code), folder)
-        why = "no built-in case has one, and fp16 can err far more there: add one to `cases`"
-        self.not_checked.append(NotChecked(what="long runs of one token", why=why))
 
     def expect(self, draft: Draft) -> Arrays:
         return {"logits": self.model(input_ids=self.tensor(draft)).logits[0].numpy()}

@@ -12,7 +12,7 @@ from shipworthy.core.job import Job
 from shipworthy.coreml.base import locate_base
 from shipworthy.coreml.cases import Case, save_case, sha256_arrays
 from shipworthy.coreml.comparison.scores import Spread
-from shipworthy.coreml.records import CaseInfo, CaseList, Skipped
+from shipworthy.coreml.measured import CaseInfo, CaseList, Skipped
 from shipworthy.coreml.settings import CheckpointSettings, TaskName
 from shipworthy.coreml.tasks.task import Task
 
@@ -69,7 +69,8 @@ def write_cases(
                     "fewer or shorter ones."
                 )
             save_case(folder, len(infos), case)
-            spread.add(case.expected)
+            if not case.info.advisory:
+                spread.add(case.expected)
             infos.append(case.info.model_copy(update={"inputs_sha256": sha256_arrays(case.inputs)}))
     if not infos:
         raise CannotCheck(

@@ -8,12 +8,12 @@ import torch
 from transformers import AutoModelForSequenceClassification
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.models import load_model, load_tokenizer
 from shipworthy.coreml.cases import Arrays
-from shipworthy.coreml.records import CaseInfo, Skipped
+from shipworthy.coreml.measured import CaseInfo, Skipped
 from shipworthy.coreml.tasks.backbone import Backbone, is_causal
 from shipworthy.coreml.tasks.case_files import TextRow
 from shipworthy.coreml.tasks.causal_lm import Logits
-from shipworthy.coreml.tasks.loading import load_model, load_tokenizer
 from shipworthy.coreml.tasks.task import Shapes
 from shipworthy.coreml.tasks.text import Draft, TextTask
 

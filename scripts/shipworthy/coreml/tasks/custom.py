@@ -15,7 +15,7 @@ import torch
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.findings import NotChecked
 from shipworthy.coreml.cases import Array, Arrays, Case
-from shipworthy.coreml.records import CaseInfo, Skipped
+from shipworthy.coreml.measured import CaseInfo, Skipped
 from shipworthy.coreml.settings import CaseSettings
 from shipworthy.coreml.tasks.case_files import MAX_CASES
 from shipworthy.coreml.tasks.task import Layout, Shapes, Task
@@ -42,8 +42,9 @@ class Custom(Task):
         self.weights_sha256 = _sha256_weights(self.module)
         self.outputs = list(self._run("case 0", self._cases[0]))
         if not reads:
+            what = "files that the function loads as safetensors, or from outside this folder"
             why = "`reads` lists none, so a change to one reruns nothing"
-            self.not_checked.append(NotChecked(what="files that the function opens", why=why))
+            self.not_checked.append(NotChecked(what=what, why=why))
 
     def layout(self, length: int, max_options: int) -> Layout:
         return Layout([_shapes(self._cases[0])])

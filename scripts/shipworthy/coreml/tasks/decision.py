@@ -17,12 +17,12 @@ from transformers import AutoModel
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
+from shipworthy.core.models import load_model, load_tokenizer, unloadable
 from shipworthy.coreml.cases import Arrays
-from shipworthy.coreml.records import CaseInfo, Skipped
+from shipworthy.coreml.measured import CaseInfo, Skipped
 from shipworthy.coreml.settings import CaseSettings
 from shipworthy.coreml.tasks.backbone import MASKED, Backbone
 from shipworthy.coreml.tasks.head import Head, read_head
-from shipworthy.coreml.tasks.loading import load_model, load_tokenizer, unloadable
 from shipworthy.coreml.tasks.requests import Question, read_requests, read_suite, render
 from shipworthy.coreml.tasks.task import Layout, Shapes
 from shipworthy.coreml.tasks.text import SHOWN_CHARACTERS, Draft, TextTask

@@ -1,6 +1,5 @@
 """A text encoder. The package returns `embedding` [1, width]."""
 
-import json
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +8,13 @@ import torch
 from transformers import AutoModel
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.models import load_model, load_tokenizer
+from shipworthy.core.reading import read_json, read_object
 from shipworthy.coreml.cases import Arrays
 from shipworthy.coreml.comparison.scores import pool
 from shipworthy.coreml.settings import Pooling
 from shipworthy.coreml.tasks.backbone import Backbone, is_causal
 from shipworthy.coreml.tasks.classification import last_real
-from shipworthy.coreml.tasks.loading import load_model, load_tokenizer
 from shipworthy.coreml.tasks.text import Draft, TextTask
 
 # As sentence-transformers names them: by a flag each, or by one `pooling_mode`.
@@ -57,12 +57,12 @@ class Embedding(TextTask):
 def _stages(folder: Path) -> dict[str, Path]:
     """The folder of each sentence-transformers module, by its class."""
     listing = folder / "modules.json"
-    modules = json.loads(listing.read_bytes()) if listing.is_file() else []
+    modules = read_json(listing) if listing.is_file() else []
     return {module["type"].rpartition(".")[2]: folder / module["path"] for module in modules}
 
 
 def _pooling(folder: Path) -> Pooling:
-    config = json.loads((folder / "config.json").read_bytes())
+    config = read_object(folder / "config.json")
     flags = [k.removeprefix("pooling_mode_") for k, on in config.items() if on is True]
     modes = [config["pooling_mode"]] if "pooling_mode" in config else flags
     modes = [str(mode) for mode in modes if mode != "include_prompt"]

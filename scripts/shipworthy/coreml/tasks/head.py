@@ -8,7 +8,7 @@ import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.files import is_lfs_pointer
+from shipworthy.core.reading import require_file
 
 FILES = ("head.pt", "adapter_config.json", "adapter_model.safetensors")
 MODES_NOT_IMPLEMENTED = ("option_isolation", "special_embeddings")
@@ -52,8 +52,7 @@ def read_head(folder: Path) -> Head:
     for name in FILES:
         if not (folder / name).is_file():
             raise CannotCheck(f"{folder} has no {name}, so it is no decision checkpoint.")
-        if is_lfs_pointer(folder / name):
-            raise CannotCheck(f"{folder / name} is a Git LFS pointer: run `git lfs pull`.")
+        require_file(folder / name)
     path = folder / "head.pt"
     try:
         content = torch.load(path, map_location="cpu", weights_only=True)

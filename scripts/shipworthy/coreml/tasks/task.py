@@ -9,7 +9,7 @@ import torch
 
 from shipworthy.core.findings import NotChecked
 from shipworthy.coreml.cases import Case
-from shipworthy.coreml.records import Reading, Skipped
+from shipworthy.coreml.measured import Reading, Skipped
 from shipworthy.coreml.settings import CaseSettings
 
 Shapes = dict[str, tuple[int, ...]]

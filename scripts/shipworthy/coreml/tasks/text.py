@@ -13,18 +13,19 @@ import torch
 
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.findings import NotChecked
+from shipworthy.core.models import longest_input
 from shipworthy.coreml.cases import Array, Arrays, Case
 from shipworthy.coreml.comparison.scores import logit_rows
-from shipworthy.coreml.records import GATES, CaseInfo, Skipped
+from shipworthy.coreml.measured import GATES, CaseInfo, Skipped
 from shipworthy.coreml.settings import CaseSettings
 from shipworthy.coreml.tasks.case_files import TextRow, read_rows
-from shipworthy.coreml.tasks.loading import longest_input
 from shipworthy.coreml.tasks.task import Layout, Shapes, Task
 from shipworthy.coreml.tasks.texts import CASES, PROBES, Texts
 from shipworthy.coreml.tasks.unsure import UNSURE_MARGIN, Words, least_sure, margin
 
 SHOWN_CHARACTERS = 80
 SHORT_TOKENS = 12
+LONG_RUN_TOKENS = 24
 MAIN_LENGTH = 128
 UNSURE_STARTS = 8
 TRIALS, SHORT_TRIALS = 24, 64
@@ -77,6 +78,7 @@ class TextTask(Task):
                 yield from self._other_shape(seed, shapes, layout.masked)
         for draft in own:
             yield self._finish(draft, _fitting(draft, usable, layout))
+        yield from self._long_run(main, layout)
 
     def draft(self, info: CaseInfo, text: str, shapes: Shapes, limit: int) -> Draft | Skipped:
         """The text as at most `limit` tokens."""
@@ -163,6 +165,16 @@ class TextTask(Task):
                 drafts.append(self._unsure(f"{size} length, unsure", texts, shapes, limit))
         for draft in drafts:
             yield self._finish(draft, shapes)
+
+    def _long_run(self, shapes: Shapes, layout: Layout) -> Iterator[Case | Skipped]:
+        """A model can be unstable here in any fp16 package, so this case does not decide."""
+        limit = min(_length(shapes), LONG_RUN_TOKENS) if layout.masked else _length(shapes)
+        draft = self._sized("one token, repeated", ["no"] * limit, shapes, limit)
+        if isinstance(draft, Skipped):
+            self.not_checked.append(NotChecked(what="long runs of one token", why=draft.why))
+        else:
+            advised = draft.info.model_copy(update={"advisory": True})
+            yield self._finish(replace(draft, info=advised), shapes)
 
     def _other_shape(self, seed: int, shapes: Shapes, masked: bool) -> Iterator[Case | Skipped]:
         length, name = _length(shapes), f"shape {list(shapes['input_ids'])}"

@@ -1,5 +1,6 @@
 """What a passing package is guaranteed to meet. Each check takes the dossier and gives findings."""
 
+import math
 from collections.abc import Iterator
 
 from shipworthy.core.findings import Finding
@@ -33,6 +34,19 @@ def every_case_meets_the_gate(dossier: Dossier) -> Iterator[Finding]:
                 output=score.output,
                 value=gate.value(score.error),
             )
+
+
+def long_runs_meet_the_gate(dossier: Dossier) -> Iterator[Finding]:
+    gate = dossier.gate
+    for run in dossier.runs:
+        for case, score in dossier.scored(run):
+            if case.advisory and math.isfinite(score.error) and not gate.passes(score.error):
+                yield codes.LONG_RUN_ERROR.finding(
+                    f"The {gate.noun} is {gate.show(score.error)} for the case '{case.name}' on "
+                    f"{label(run)}; the limit is {gate.limit:g}.",
+                    case=case.name,
+                    value=gate.value(score.error),
+                )
 
 
 def every_argmax_agrees(dossier: Dossier) -> Iterator[Finding]:
@@ -137,8 +151,9 @@ def conversion_is_reported(dossier: Dossier) -> Iterator[Finding]:
         )
 
 
+# These see the advisory cases too.
+CHECKS_OF_ALL_CASES = (every_case_gives_finite_outputs, long_runs_meet_the_gate)
 CHECKS = (
-    every_case_gives_finite_outputs,
     every_case_meets_the_gate,
     every_argmax_agrees,
     cases_can_show_a_fault,

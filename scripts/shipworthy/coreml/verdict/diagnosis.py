@@ -7,8 +7,8 @@ from typing import Any, Literal
 from shipworthy.core.findings import Code, Finding, Severity
 from shipworthy.coreml import codes
 from shipworthy.coreml.gates import gate_for
-from shipworthy.coreml.records import Autopsy, Growth, OpEvent, Score
-from shipworthy.coreml.settings import Limits
+from shipworthy.coreml.measured import Autopsy, Growth, OpEvent, Score
+from shipworthy.coreml.settings import Thresholds
 from shipworthy.coreml.verdict.checks import export_matches_the_eager_model
 from shipworthy.coreml.verdict.dossier import Dossier, label
 
@@ -52,7 +52,7 @@ def cause_of_failure(dossier: Dossier) -> Cause | None:
 
 def _roughly_right(dossier: Dossier, score: Score) -> bool:
     """Right by the default gate, however tight the user's is."""
-    default = gate_for(dossier.cases.reading, Limits())
+    default = gate_for(dossier.cases.reading, Thresholds())
     return default.passes(score.error) and dossier.relative_error_passes([score])
 
 

@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TypeVar
 
 from shipworthy.coreml.gates import Gate, gate_for
-from shipworthy.coreml.records import (
+from shipworthy.coreml.measured import (
     GATES,
     CaseInfo,
     CaseList,
@@ -18,7 +19,9 @@ from shipworthy.coreml.records import (
     Run,
     Score,
 )
-from shipworthy.coreml.settings import JudgeStep, Limits
+from shipworthy.coreml.settings import JudgeStep, Thresholds
+
+WithRuns = TypeVar("WithRuns", Measurement, Evidence)
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,28 @@ class Dossier:
         on_a_mac = any(run.backend == "native" for run in self.measurement.runs)
         return self.native + ([self.executor] if self.executor and not on_a_mac else [])
 
+    def deciding(self) -> "Dossier":
+        """The same without the advisory cases."""
+        count = sum(not case.advisory for case in self.cases.cases)
+
+        def trimmed(measured: WithRuns) -> WithRuns:
+            runs = [run.model_copy(update={"scores": run.scores[:count]}) for run in measured.runs]
+            return measured.model_copy(update={"runs": runs})
+
+        return replace(
+            self,
+            cases=self.cases.model_copy(update={"cases": self.cases.cases[:count]}),
+            measurement=trimmed(self.measurement),
+            evidence=self.evidence and trimmed(self.evidence),
+        )
+
     def scored(self, run: Run) -> Iterator[tuple[CaseInfo, Score]]:
         return zip(self.cases.cases, run.scores, strict=True)
 
     @cached_property
     def insensitive(self) -> bool:
         """Whether a constant answer comes within twice the gate. A loosened gate is no evidence."""
-        default = gate_for(self.cases.reading, Limits())
+        default = gate_for(self.cases.reading, Thresholds())
         return self.gate.halved(self.cases.constant_error) <= min(self.gate.bound, default.bound)
 
     @cached_property

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from shipworthy.core.findings import NotChecked
-from shipworthy.coreml.records import GATES, Run
+from shipworthy.coreml.measured import GATES, Run
 from shipworthy.coreml.verdict.dossier import Dossier, relative_error
 
 

@@ -1,12 +1,13 @@
-"""Load a model and its tokenizer, refusing those whose perplexity would mean nothing."""
+"""Put the scoring model on its device."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM
 
-from shipworthy.core.errors import CannotCheck, cause_of
+from shipworthy.core.errors import CannotCheck
+from shipworthy.core.models import load_model, load_tokenizer
 from shipworthy.corpus.settings import ScoreSettings
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16}
@@ -28,29 +29,9 @@ def choose_device(wanted: str) -> torch.device:
 def load(folder: Path, settings: ScoreSettings) -> tuple[Any, Any]:
     """The model, on its device, and the tokenizer."""
     name, device = settings.model, choose_device(settings.device)
+    # Beside whole weights, transformers would apply an adapter only where peft is installed.
     if (folder / "adapter_config.json").exists():
         raise CannotCheck(f"{name} is an adapter; merge it into its base model first.")
-    options = {"local_files_only": True, "trust_remote_code": settings.trust_remote_code}
-    try:
-        model, loading = AutoModelForCausalLM.from_pretrained(
-            folder, dtype=DTYPES[settings.dtype], output_loading_info=True, **options
-        )
-        tokenizer = AutoTokenizer.from_pretrained(folder, **options)
-    except Exception as error:
-        raise CannotCheck(
-            f"{name} does not load as a causal language model: {cause_of(error)}"
-        ) from error
-    # transformers makes up both missing weights and a missing vocabulary, and only warns.
-    if missing := sorted(loading["missing_keys"]):
-        raise CannotCheck(f"{name} lacks {len(missing)} of its weights, such as {missing[0]}.")
-    sample = tokenizer("The day was long. 1 2 3", add_special_tokens=False)["input_ids"]
-    if not set(sample) - set(tokenizer.all_special_ids):
-        raise CannotCheck(f"{name} has no tokenizer files, or a tokenizer that knows no text.")
-    return model.to(device).eval(), tokenizer
-
-
-def context_length(model: Any) -> int | None:
-    config = model.config.get_text_config()
-    names = ("max_position_embeddings", "max_seq_len", "context_length")
-    limits = (getattr(config, name, None) for name in names)
-    return next((limit for limit in limits if isinstance(limit, int) and limit > 1), None)
+    trusted = settings.trust_remote_code
+    model = load_model(AutoModelForCausalLM, folder, trusted, dtype=DTYPES[settings.dtype])
+    return model.to(device), load_tokenizer(folder, trusted)

@@ -9,9 +9,10 @@ import torch
 from torch import Tensor
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.models import longest_input
 from shipworthy.corpus.losses import LOSS, Losses
-from shipworthy.corpus.notes import Method
-from shipworthy.corpus.scoring.loading import context_length, load
+from shipworthy.corpus.measured import Method
+from shipworthy.corpus.scoring.loading import load
 from shipworthy.corpus.scoring.packs import fill, sharing_order
 from shipworthy.corpus.scoring.paths import PackedPath, plain_logits, plain_losses
 from shipworthy.corpus.scoring.trial import try_packed
@@ -28,7 +29,7 @@ class Scorer:
         self._name = settings.model or str(folder)
         self._model, tokenizer = load(folder, settings)
         device = self._model.device.type
-        max_length = min(settings.max_length, context_length(self._model) or settings.max_length)
+        max_length = min(settings.max_length, longest_input(self._model) or settings.max_length)
         self._cut = Cutter(tokenizer, settings, max_length)
         with torch.inference_mode():
             self._path = try_packed(self._model, self._name, max_length)

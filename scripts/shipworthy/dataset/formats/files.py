@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from shipworthy.core.files import is_lfs_pointer
+from shipworthy.core.reading import why_unreadable
 from shipworthy.dataset.formats import archive, legacy
 from shipworthy.dataset.formats.batch import Batch
 from shipworthy.dataset.formats.reader import RECORD_MAGIC
@@ -14,8 +14,8 @@ def read_batches(path: Path, fields: Collection[str] | None = None) -> Iterator[
     """A batch's tensors can be read until the next is asked for. `fields` may spare reading."""
     if path.is_dir():
         raise Unreadable("is a folder in which no .pt or .parquet file can be found.")
-    if not path.is_file():
-        raise Unreadable("does not exist, or is not a regular file.")
+    if why := why_unreadable(path):
+        raise Unreadable(why)
     with path.open("rb") as file:
         opening = file.read(legacy.OPENING_BYTES)
         if opening.startswith(RECORD_MAGIC):
@@ -29,7 +29,5 @@ def read_batches(path: Path, fields: Collection[str] | None = None) -> Iterator[
             yield from read_rows(file, fields)
         elif not opening:
             raise Unreadable("is empty.")
-        elif is_lfs_pointer(path):
-            raise Unreadable("is a Git LFS pointer, not the data: run `git lfs pull`.")
         else:
             raise Unreadable("was not written by torch.save, and is not a Parquet file.")

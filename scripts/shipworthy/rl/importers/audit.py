@@ -12,10 +12,10 @@ from shipworthy.rl.checks.text import check_replies, load_tokenizer, vocabulary_
 from shipworthy.rl.importers.logs import Entries, Imported
 from shipworthy.rl.importers.verifiers import read_verifiers
 from shipworthy.rl.importers.verl import read_verl
-from shipworthy.rl.measured import Measured
+from shipworthy.rl.measured import Measurement
 from shipworthy.rl.notes import Halt, Notes, collect, unchecked
 from shipworthy.rl.rollout import Rollout
-from shipworthy.rl.settings import RunSettings
+from shipworthy.rl.settings import AuditSettings
 from shipworthy.rl.stream import Stream
 
 _NOT_IN_LOGS = {
@@ -27,7 +27,7 @@ _NOT_IN_LOGS = {
 }
 
 
-def audit_logs(settings: RunSettings, tokenizer_folder: Path | None = None) -> Measured:
+def audit_logs(settings: AuditSettings, tokenizer_folder: Path | None = None) -> Measurement:
     rules = Rules(group_size=settings.num_generations, scaling=settings.advantage_scaling)
     tokenizer = load_tokenizer(tokenizer_folder) if tokenizer_folder else None
     if tokenizer is not None:
@@ -35,10 +35,10 @@ def audit_logs(settings: RunSettings, tokenizer_folder: Path | None = None) -> M
     try:
         imported = _read(settings, rules)
     except Halt as halt:
-        return Measured(findings=(halt.finding,), not_checked=())
+        return Measurement(findings=(halt.finding,), not_checked=())
     stream = Stream(imported.rules)
     findings, skipped = collect(_notes(imported.entries, stream, tokenizer))
-    return Measured(
+    return Measurement(
         findings=findings,
         not_checked=skipped,
         details={"format": settings.format, "files": len(imported.logs)},
@@ -47,7 +47,7 @@ def audit_logs(settings: RunSettings, tokenizer_folder: Path | None = None) -> M
     )
 
 
-def _read(settings: RunSettings, rules: Rules) -> Imported:
+def _read(settings: AuditSettings, rules: Rules) -> Imported:
     root = Path(settings.path)
     if settings.format == "trl":
         from shipworthy.rl.importers.trl import read_trl

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.patterns import find_data
 from shipworthy.rl.checks.rules import Rules
 from shipworthy.rl.notes import Note
 from shipworthy.rl.reading import convert, decode
@@ -35,9 +36,7 @@ def find_logs(root: Path, pattern: str, description: str) -> list[Log]:
     """The file itself, or the matching files below a folder, in the order of their steps."""
     if root.is_file():
         return [Log(root, root.name)]
-    found = (
-        path for path in root.rglob("*") if re.fullmatch(pattern, path.name) and path.is_file()
-    )
+    found, _ = find_data(str(root), lambda path: bool(re.fullmatch(pattern, path.name)))
     logs = [Log(path, path.relative_to(root).as_posix()) for path in found]
     if not logs:
         raise CannotCheck(f"{root} holds no {description}: check `path` and `format`.")

@@ -9,18 +9,19 @@ from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.facts import Facts
 from shipworthy.core.identity import identify_tokenizer
 from shipworthy.rl.checks.text import Template, load_tokenizer, vocabulary_size
-from shipworthy.rl.measured import HELD_OUT, Measured
+from shipworthy.rl.measured import Measurement, Paired
 from shipworthy.rl.notes import Halt, Notes, collect, unchecked
 from shipworthy.rl.pilot import layout, lineage, models, totals
 from shipworthy.rl.pilot.evaluation import Outcomes, check_report
 from shipworthy.rl.pilot.evidence import rules_of
-from shipworthy.rl.pilot.gates import Gate, check_gate, check_no_gate
+from shipworthy.rl.pilot.gates import OwnGate, check_gate, check_no_gate
 from shipworthy.rl.pilot.replay import Plugins, Replay
 from shipworthy.rl.pilot.retention import check_retention
 from shipworthy.rl.pilot.rollouts import RolloutChecks
 from shipworthy.rl.pilot.run import Access, Run
 from shipworthy.rl.pilot.sources import check_sources
 from shipworthy.rl.pilot.tasks import Split, check_overlap, held_out_items, write_fingerprints
+from shipworthy.rl.plan import HELD_OUT
 from shipworthy.rl.stream import Stream
 
 
@@ -28,7 +29,7 @@ from shipworthy.rl.stream import Stream
 class Options:
     access: Access = field(default_factory=Access)
     plugins: Plugins = field(default_factory=Plugins)
-    gate: Gate | None = None
+    gate: OwnGate | None = None
     source_repo: Path | None = None
     source_path: str | None = None
     scaling: str | None = None
@@ -36,7 +37,7 @@ class Options:
     """The folder that receives the fingerprints of the held-out items."""
 
 
-def audit_pilot(folder: Path, options: Options) -> Measured:
+def audit_pilot(folder: Path, options: Options) -> Measurement:
     if not any((folder / name).is_file() for name in (layout.PLAN, layout.RUN, layout.EVIDENCE)):
         raise CannotCheck(
             f"{folder} holds no {layout.PLAN}: name the run's own folder, or set `format` to "
@@ -47,9 +48,9 @@ def audit_pilot(folder: Path, options: Options) -> Measured:
     except Halt as halt:
         why = "The plan and the training manifest must be readable first."
         findings, skipped = collect([halt.finding, unchecked("all else", why)])
-        return Measured(findings=findings, not_checked=skipped)
+        return Measurement(findings=findings, not_checked=skipped)
     findings, skipped = collect(audit.notes())
-    return Measured(
+    return Measurement(
         findings=findings,
         not_checked=skipped,
         cause=audit.cause,
@@ -68,7 +69,7 @@ class _Audit:
         rules = rules_of(run.training)
         self.stream = Stream(replace(rules, scaling=options.scaling or rules.scaling))
         self.template: Template | None = None
-        self.gates: dict[str, dict[str, Any]] = {}
+        self.gates: dict[str, Paired] = {}
         self.details: dict[str, Any] = {}
         self.facts: dict[str, Any] = {}
         self.cause: str | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from shipworthy.rl import codes
+from shipworthy.rl.measured import Paired
 from shipworthy.rl.notes import Notes
 from shipworthy.rl.paired import DEFAULT_MAX_DROP, compare, mcnemar_p
 from shipworthy.rl.pilot import layout
@@ -12,13 +13,18 @@ from shipworthy.rl.pilot.evaluation import Outcomes
 from shipworthy.rl.pilot.layout import RUN
 from shipworthy.rl.pilot.run import Run
 
-Gate = Callable[[list[bool], list[bool]], dict[str, Any]]
+OwnGate = Callable[[list[bool], list[bool]], dict[str, Any]]
 
 STORED_AS = {"success": "comparison", "retention": "retention_comparison"}
 
 
 def check_gate(
-    run: Run, name: str, before: Outcomes, after: Outcomes, own: Gate | None, gates: dict[str, Any]
+    run: Run,
+    name: str,
+    before: Outcomes,
+    after: Outcomes,
+    own: OwnGate | None,
+    gates: dict[str, Paired],
 ) -> Notes:
     """Adds the recomputed statistics to `gates`. The verdict on them is the judge's."""
     key = STORED_AS[name]
@@ -39,12 +45,12 @@ def check_gate(
     if field is not None:
         text = f"{RUN}: {field} is not what the reports give."
         yield codes.GATE_MISMATCH.finding(text, file=RUN, field=field)
-    gates[name] = {
-        **{k: value for k, value in gate.items() if k not in ("status", "max_accuracy_drop")},
-        "mcnemar_p": mcnemar_p(gate["wins"], gate["losses"]),
-        "baseline_answers_right": before.answers_right,
-        "candidate_answers_right": after.answers_right,
-    }
+    gates[name] = Paired(
+        **{k: value for k, value in gate.items() if k in Paired.model_fields},
+        mcnemar_p=mcnemar_p(gate["wins"], gate["losses"]),
+        baseline_answers_right=before.answers_right,
+        candidate_answers_right=after.answers_right,
+    )
 
 
 def check_no_gate(run: Run, name: str) -> Notes:

@@ -50,5 +50,5 @@ def numbered_lines(stream: TextIO) -> Iterator[tuple[int, str]]:
 
 def encoding_problem(raw: str) -> str | None:
     if (not raw.isascii() or "\x00" in raw) and _NOT_TEXT.search(raw):
-        return "is not text in the encoding that `encoding` names (UTF-8 unless set)"
+        return "is not text in UTF-8, or in the `encoding` that its entry of `corpora` names"
     return None

@@ -1,12 +1,9 @@
 """What the measuring steps hand on. Nothing here depends on a threshold, or needs numpy."""
 
-from pathlib import Path
-from typing import ClassVar, Literal, Self
-
-from pydantic import ConfigDict
+from typing import Literal
 
 from shipworthy.core.findings import NotChecked
-from shipworthy.core.values import Model, Text
+from shipworthy.core.values import Measured, Stored, Text
 from shipworthy.coreml.settings import TaskName, Unit, Variant
 
 Reading = Literal["softmax", "sigmoid", "options", "next-token", "embedding", "tensors"]
@@ -21,25 +18,6 @@ GATES: dict[Reading, Gate] = {
     "embedding": "cosine",
     "tensors": "psnr",
 }
-
-
-class Measured(Model):
-    """Keeps NaN and infinity through JSON, since they are results."""
-
-    model_config = ConfigDict(ser_json_inf_nan="constants")
-
-
-class Stored(Measured):
-    """A record with a file of its own in a step's folder."""
-
-    FILE: ClassVar[str]
-
-    def save(self, folder: Path) -> None:
-        (folder / self.FILE).write_text(self.model_dump_json(indent=1), encoding="utf-8")
-
-    @classmethod
-    def load(cls, folder: Path) -> Self:
-        return cls.model_validate_json((folder / cls.FILE).read_bytes())
 
 
 class CaseInfo(Measured):
@@ -60,6 +38,8 @@ class CaseInfo(Measured):
     """The checkpoint's argmax, where there is a label to hold it to."""
     truncated: bool = False
     unsure: bool = False
+    advisory: bool = False
+    """Whether missing the gate is only a warning. Such cases come last."""
     inputs_sha256: str = ""
 
 

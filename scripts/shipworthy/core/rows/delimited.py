@@ -6,10 +6,10 @@ from statistics import mode
 from typing import NamedTuple, TextIO
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.corpus.formats.entries import Cell, Contents, Entry, Frame
-from shipworthy.corpus.formats.records import Line, Record, records_of
-from shipworthy.corpus.formats.streams import encoding_problem, numbered_lines
-from shipworthy.corpus.texts import plain_name
+from shipworthy.core.rows.entries import Cell, Contents, Entry, Frame
+from shipworthy.core.rows.fields import plain_name
+from shipworthy.core.rows.records import Line, Record, records_of
+from shipworthy.core.rows.streams import encoding_problem, numbered_lines
 
 DELIMITERS = ",;\t|"
 SAMPLE_LINES = 200

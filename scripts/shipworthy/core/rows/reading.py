@@ -9,22 +9,30 @@ from typing import BinaryIO, TextIO
 import pyarrow as pa
 
 from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.files import is_lfs_pointer
-from shipworthy.corpus.formats.delimited import DELIMITERS, read_delimited
-from shipworthy.corpus.formats.entries import Contents, Entry
-from shipworthy.corpus.formats.json_rows import read_json, read_json_lines
-from shipworthy.corpus.formats.streams import BOM, as_text, encoding_problem, numbered_lines
-from shipworthy.corpus.formats.tables import TableContents, read_table
-from shipworthy.corpus.inputs import InputFile
-from shipworthy.corpus.settings import FileSettings
+from shipworthy.core.reading import why_unreadable
+from shipworthy.core.rows.delimited import DELIMITERS, read_delimited
+from shipworthy.core.rows.entries import Contents, Entry
+from shipworthy.core.rows.files import InputFile
+from shipworthy.core.rows.json_rows import read_json, read_json_lines
+from shipworthy.core.rows.streams import BOM, as_text, encoding_problem, numbered_lines
+from shipworthy.core.rows.tables import TableContents, read_table
 
 _DAMAGE = (EOFError, OSError, UnicodeError, RecursionError, zlib.error, lzma.LZMAError)
 
 
 class RowFile:
-    def __init__(self, file: InputFile, settings: FileSettings) -> None:
+    """`text_field` helps to find a table's header, and `delimiter` spares the search for one."""
+
+    def __init__(
+        self,
+        file: InputFile,
+        text_field: str | None = None,
+        encoding: str = "utf-8",
+        delimiter: str | None = None,
+    ) -> None:
         self.title_lines = 0
-        self._file, self._settings = file, settings
+        self._file, self._text_field = file, text_field
+        self._encoding, self._delimiter = encoding, delimiter
         self._stack = ExitStack()
         self._binary: BinaryIO | None = None
 
@@ -46,8 +54,8 @@ class RowFile:
 
     @contextmanager
     def open(self) -> Iterator[Contents | TableContents]:
-        if is_lfs_pointer(self._file.path):
-            raise CannotCheck("it is a Git LFS pointer; run `git lfs pull`")
+        if why := why_unreadable(self._file.path):
+            raise CannotCheck(f"it {why}")
         with self._stack:
             yield self._contents()
 
@@ -63,8 +71,8 @@ class RowFile:
                 # Spreadsheets need the BOM to read the outputs as they did the input.
                 bom = BOM if self._text().read(1) == BOM else ""
                 usual = "\t" + DELIMITERS if kind == "tsv" else DELIMITERS
-                delimiters = self._settings.delimiter or usual
-                return read_delimited(self._text(), delimiters, self._settings.text_field, bom)
+                delimiters = self._delimiter or usual
+                return read_delimited(self._text(), delimiters, self._text_field, bom)
             case _:
                 return Contents(_plain_lines(self._text()))
 
@@ -73,7 +81,7 @@ class RowFile:
         return self._binary
 
     def _text(self) -> TextIO:
-        text = as_text(self._from_start(), self._file.compression, "r", self._settings.encoding)
+        text = as_text(self._from_start(), self._file.compression, "r", self._encoding)
         return self._stack.enter_context(text)
 
 

@@ -1,4 +1,4 @@
-"""Load a Hugging Face checkpoint whole and in fp32, or say why not."""
+"""Load a Hugging Face checkpoint whole, or say why not. Only steps that run a model import this."""
 
 from pathlib import Path
 from typing import Any
@@ -7,21 +7,28 @@ import torch
 import transformers
 
 from shipworthy.core.errors import CannotCheck, cause_of
-from shipworthy.core.files import files_under, is_lfs_pointer
+from shipworthy.core.files import entries_under
+from shipworthy.core.reading import why_unreadable
 
 transformers.logging.disable_progress_bar()
 
 
-def load_model(kind: Any, folder: Path, trust_remote_code: bool, unused: str | None = None) -> Any:
+def load_model(
+    kind: Any,
+    folder: Path,
+    trust_remote_code: bool,
+    unused: str | None = None,
+    dtype: torch.dtype = torch.float32,
+) -> Any:
     """Weights that the files lack would be drawn at random, so only `unused` ones may be absent."""
     if not (folder / "config.json").is_file():
         adapter = (folder / "adapter_config.json").is_file()
-        hint = "; it is an adapter, so merge it or use the task decision" if adapter else ""
+        hint = "; it is an adapter, so merge it into its base model" if adapter else ""
         raise CannotCheck(f"{folder} is not a checkpoint folder with a config.json{hint}.")
     try:
         model, report = kind.from_pretrained(
             folder,
-            dtype=torch.float32,
+            dtype=dtype,
             trust_remote_code=trust_remote_code,
             local_files_only=True,
             output_loading_info=True,
@@ -51,14 +58,18 @@ def load_tokenizer(folder: Path, trust_remote_code: bool) -> Any:
 
 
 def unloadable(folder: Path, what: str, error: Exception) -> CannotCheck:
-    if pointer := next(filter(is_lfs_pointer, files_under(folder)), None):
-        return CannotCheck(f"{pointer} is a Git LFS pointer: run `git lfs pull`.")
+    for path in entries_under(folder):
+        if why := why_unreadable(path):
+            return CannotCheck(f"{path} {why}")
     return CannotCheck(f"The {what} in {folder} does not load: {cause_of(error)}")
 
 
 def longest_input(model: Any) -> int | None:
     """The most tokens that the model has positions for."""
-    limit: int | None = getattr(model.config, "max_position_embeddings", None)
+    config = model.config.get_text_config()
+    names = ("max_position_embeddings", "max_seq_len", "context_length")
+    limits = (getattr(config, name, None) for name in names)
+    limit = next((limit for limit in limits if isinstance(limit, int) and limit > 1), None)
     # RoBERTa and its kin count positions from just after the padding id.
     table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     offset = getattr(table, "padding_idx", None)

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.corpus.formats.entries import Contents, Frame
-from shipworthy.corpus.formats.reading import RowFile
-from shipworthy.corpus.formats.streams import as_text
-from shipworthy.corpus.formats.tables import TableContents, TableWriter, rows_where
-from shipworthy.corpus.inputs import InputFile
+from shipworthy.core.rows.entries import Contents, Frame
+from shipworthy.core.rows.files import InputFile
+from shipworthy.core.rows.reading import RowFile
+from shipworthy.core.rows.streams import as_text
+from shipworthy.core.rows.tables import TableContents, TableWriter, rows_where
 from shipworthy.corpus.progress import progress
 from shipworthy.corpus.settings import FileSettings
 
@@ -29,7 +29,9 @@ def split_rows(
     with ExitStack() as stack, progress("Writing", len(kept), " rows") as bar:
         splitter = _Splitter(folder, settings.encoding, kept, stack, bar.update)
         for file in files:
-            with RowFile(file, settings).open() as contents:
+            with RowFile(
+                file, settings.text_field, settings.encoding, settings.delimiter
+            ).open() as contents:
                 if isinstance(contents, TableContents):
                     splitter.add_table(file.suffix, contents)
                 else:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.corpus.formats.streams import MAX_ROW_CHARACTERS
+from shipworthy.core.rows.streams import MAX_ROW_CHARACTERS
 
 # After a stray quote, lines are read again. Without a limit that could take quadratic time.
 MAX_REREADINGS = 10

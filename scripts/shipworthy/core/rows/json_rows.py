@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TextIO
 
 from shipworthy.core.errors import CannotCheck
-from shipworthy.corpus.formats.entries import Contents, Entry, Frame
-from shipworthy.corpus.formats.streams import (
+from shipworthy.core.rows.entries import Contents, Entry, Frame
+from shipworthy.core.rows.fields import CHAT_FIELDS
+from shipworthy.core.rows.streams import (
     BOM,
     MAX_ROW_CHARACTERS,
     encoding_problem,
     numbered_lines,
 )
-from shipworthy.corpus.texts import CHAT_FIELDS
 
 MAX_OBJECT_CHARACTERS = 2**26
 

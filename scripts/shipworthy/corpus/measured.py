@@ -3,11 +3,13 @@
 from typing import Literal
 
 from shipworthy.core.findings import Finding
-from shipworthy.core.values import Model, Text
+from shipworthy.core.values import Model, Stored, Text
 
 
-class Reading(Model):
+class Reading(Stored):
     """How the reading of a corpus went."""
+
+    FILE = "reading.json"
 
     files: int
     malformed: int = 0
@@ -32,8 +34,10 @@ class Method(Model):
     long_text: str = "window"
 
 
-class Scoring(Model):
+class Scoring(Stored):
     """The work of one shard. A shard with no rows loads no model, and has no method."""
+
+    FILE = "scoring.json"
 
     method: Method | None = None
     scored_rows: int = 0

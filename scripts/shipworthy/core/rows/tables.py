@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from shipworthy.corpus.formats.entries import Entry
+from shipworthy.core.rows.entries import Entry
 
 BATCH_ROWS = 1024
 BUFFER_BYTES = 2**20

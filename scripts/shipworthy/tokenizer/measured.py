@@ -1,7 +1,7 @@
 """What a sweep found, before anything is judged or allowed."""
 
 from shipworthy.core.findings import Finding, NotChecked
-from shipworthy.core.values import Fields, Model, Text
+from shipworthy.core.values import Fields, Model, Stored, Text
 
 
 class Counterexample(Model):
@@ -25,8 +25,8 @@ class FamilyCount(Model):
     """Texts whose only differences are warnings, such as ties."""
 
 
-class Measurement(Model):
-    """`measurement.json`."""
+class Measurement(Stored):
+    FILE = "measurement.json"
 
     findings: list[Finding]
     counterexamples: list[Counterexample]

@@ -1,0 +1,1 @@
+"""Files of rows, as people save them: JSON, JSON Lines, CSV, TSV, text, Parquet and Arrow."""
