@@ -142,3 +142,9 @@ def test_an_added_subject_runs_alone_and_a_removed_one_leaves_the_summary(settle
 
 def test_forcerun_reaches_what_follows(settled):
     assert reruns(settled, "--forcerun", "validate_dataset") == settled.dataset
+
+
+def test_a_plain_run_shows_snakemake_only_the_stale_steps_and_a_drawing_shows_all(settled):
+    assert "corpora/a/read" in settled.run("--dag").output
+    assert "corpora/a/read" not in settled.run("--debug-dag").output
+    assert reruns(settled, "--forceall") >= A | settled.dataset

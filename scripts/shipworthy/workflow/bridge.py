@@ -5,7 +5,7 @@ import os
 import shlex
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -99,6 +99,17 @@ class Bridge:
         """False for `--report`, `--dag` and the like. Known only once the Snakefile is read."""
         return bool(self._for_real and self._workflow.execution_settings)
 
+    def _records(self, folders: Iterable[str]) -> list[str]:
+        """Each record costs Snakemake time, so a plain run shows it the stale ones alone.
+
+        A forced rule, a rule of the user's, `--dag` and `--report` need the whole graph.
+        """
+        workflow, asked = self._workflow, self._workflow.dag_settings
+        plain = workflow.is_main_process and workflow.execution_settings and not self._users_rules
+        if plain and not (asked.forcerun or asked.forceall or asked.forcetargets or asked.batch):
+            folders = filter(self._stale.__contains__, folders)
+        return [str(RESULTS / folder / RECORD) for folder in folders]
+
     def _outdate(self, output: Path) -> str:
         """Give the clock as an input. It cannot outdate a file from the future, so that goes."""
         with suppress(FileNotFoundError):
@@ -111,7 +122,7 @@ class Bridge:
         step = self.plan.steps[wildcards.step]
         record = RESULTS / step.folder / RECORD
         return [
-            *(str(RESULTS / need / RECORD) for need in step.needs),
+            *self._records(step.needs),
             *filter(None, (self._users_output(source.name) for source in step.sources)),
             self._outdate(record) if step.folder in self._stale else ancient(str(CLOCK)),
         ]
@@ -122,8 +133,7 @@ class Bridge:
             remove_verdict()
             _explain_lock()
         self.hooks.summary_wanted = True
-        records = (str(RESULTS / folder / RECORD) for folder in self.plan.steps)
-        return [*records, str(CLOCK)]
+        return [*self._records(self.plan.steps), str(CLOCK)]
 
     def step(self, wildcards: Any) -> str:
         return self.plan.steps[wildcards.step].model_dump_json()
