@@ -6,27 +6,22 @@ Each part runs in a process of its own, so that its peak memory is its own.
 import argparse
 import json
 import math
-import multiprocessing
 import random
-import resource
-import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from importlib.util import find_spec
 from itertools import islice
 from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
+from measuring import Row, apart, print_table, timed
 from shipworthy.core.direct import run_steps
 from shipworthy.core.sources import locate
 from shipworthy.corpus.plan import plan
 from shipworthy.corpus.settings import CorpusSettings, ScoreSettings
 
 Options = argparse.Namespace
-Row = tuple[str, str, str, bool | None]
 
 LM_EVAL = "pip install --no-deps lm-eval==0.4.13 more-itertools==11.2.1"
 # Python's own manual is English prose that every installation has.
@@ -62,17 +57,6 @@ def read_texts(options: Options) -> list[str]:
     return list(islice((p.text for p in passages if p), options.texts))
 
 
-def timed(work: Callable[[], Any]) -> tuple[float, Any]:
-    start = time.perf_counter()
-    result = work()
-    return time.perf_counter() - start, result
-
-
-def peak_gb() -> float:
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak * (1 if sys.platform == "darwin" else 1024) / 1e9
-
-
 def new_scorer(options: Options) -> Any:
     from shipworthy.corpus.scoring.scorer import Scorer
 
@@ -87,12 +71,12 @@ def ours(options: Options, texts: list[str]) -> dict[str, Any]:
 
     scorer, passages = new_scorer(options), [Passage(text) for text in texts]
     runs = [timed(lambda: scorer.score(passages)) for _ in range(2)]
-    seconds, losses = min(runs, key=lambda run: run[0])
+    best = min(runs, key=lambda run: run.seconds)
     return {
-        "seconds": seconds,
-        "scores": perplexity(losses).tolist(),
+        "seconds": best.seconds,
+        "scores": perplexity(best.result).tolist(),
         "tokens": scorer.model_tokens // len(runs),
-        "peak": peak_gb(),
+        "peak": runs[-1].peak_mb / 1000,
         "rate": matmul_rate(options.device),
         "path": scorer.method.path,
     }
@@ -104,9 +88,8 @@ def matmul_rate(device: str) -> float:
 
     size = 2048 if device == "cpu" else 8192
     a, b, out = torch.randn(3, size, size, device=device)
-    return (
-        2 * size**3 / min(timed(lambda: torch.mm(a, b, out=out)[0, 0].item())[0] for _ in range(8))
-    )
+    runs = (timed(lambda: torch.mm(a, b, out=out)[0, 0].item()) for _ in range(8))
+    return 2 * size**3 / min(run.seconds for run in runs)
 
 
 def baselines(options: Options, texts: list[str]) -> dict[str, Any]:
@@ -134,15 +117,15 @@ def baselines(options: Options, texts: list[str]) -> dict[str, Any]:
             losses.append(math.nan if empty else model(**batch, labels=labels).loss.item())
         return losses
 
-    single, losses = timed(lambda: batches_of(1))
+    single = timed(batches_of, 1)
     embeddings = {id(m.weight) for m in model.modules() if isinstance(m, torch.nn.Embedding)}
     embeddings.discard(id(model.get_output_embeddings().weight))
     weights = (p.numel() for p in model.parameters() if p.ndim == 2 and id(p) not in embeddings)
     cut = [tokenizer(text, truncation=True, max_length=512)["input_ids"] for text in texts]
     return {
-        "single": single,
-        "scores": [math.exp(loss) for loss in losses],
-        "padded": timed(lambda: batches_of(8))[0],
+        "single": single.seconds,
+        "scores": [math.exp(loss) for loss in single.result],
+        "padded": timed(batches_of, 8).seconds,
         "flop_per_token": 2 * sum(weights),
         "lm_eval": lm_eval_seconds(model, tokenizer, tokenizer.batch_decode(cut)),
     }
@@ -159,7 +142,7 @@ def lm_eval_seconds(model: Any, tokenizer: Any, texts: list[str]) -> dict[int, f
     seconds: dict[int, float] = {}
     for size in (1, 2, 4, 8, 16, 32, 64):
         harness = HFLM(model, tokenizer=tokenizer, batch_size=size, max_length=512)
-        seconds[size] = timed(lambda lm=harness: lm.loglikelihood_rolling(requests, True))[0]
+        seconds[size] = timed(harness.loglikelihood_rolling, requests, True).seconds
         if seconds[size] > 1.15 * min(seconds.values()):
             break
     return seconds
@@ -184,59 +167,50 @@ def shared_prefix(options: Options) -> tuple[float, float]:
     prompts, ends = of_tokens(200, 1), of_tokens(50, 2)
     alone = [Passage(prompt + end) for prompt, end in zip(prompts, ends, strict=True)]
     shared = [Passage(prompts[0] + end) for end in ends]
-    return timed(lambda: scorer.score(alone))[0], timed(lambda: scorer.score(shared))[0]
+    return timed(scorer.score, alone).seconds, timed(scorer.score, shared).seconds
 
 
-def workflow(path: Path, **settings: Any) -> tuple[float, dict[str, Any], float]:
+def workflow(path: Path, **settings: Any) -> dict[str, Any]:
     steps = plan("c", CorpusSettings(path=path, text_field="text", **settings))
-    seconds, records = timed(lambda: run_steps(steps, path.with_suffix(".results")))
+    records = run_steps(steps, path.with_suffix(".results"))
     check = records["corpora/c"].result.check
     if check is None or check.status != "pass":
         raise RuntimeError(f"The benchmark's corpus did not pass: {check}")
-    return seconds, check.details, peak_gb()
+    return check.details
 
 
 def added_rows(options: Options, folder: Path) -> tuple[int, int]:
     """The rows that reach the model: of 200 that each come twice, and after 4 more are added."""
     texts = [f"{i} {text}" for i, text in enumerate(stretches([4] * 204))]
     path, settings = folder / "growing.jsonl", {"model": options.model, "device": options.device}
-    first = workflow(write_rows(path, iter(texts[:200] * 2)), **settings)[1]
-    second = workflow(write_rows(path, iter(texts[200:])), **settings)[1]
+    first = workflow(write_rows(path, iter(texts[:200] * 2)), **settings)
+    second = workflow(write_rows(path, iter(texts[200:])), **settings)
     return first["scored_rows"], second["scored_rows"]
 
 
 def without_model(rows: int, folder: Path) -> tuple[float, float]:
     texts = (f"Row {i}. {text}." for i, text in enumerate(stretches([30] * rows)))
     path = write_rows(folder / f"{rows}.jsonl", texts)
-    seconds, _, peak = workflow(path, model=None, min_coherence=0.3)
-    return seconds, peak
-
-
-def apart(work: Callable[..., Any], *arguments: Any) -> Any:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), print_to_stderr) as pool:
-        return pool.submit(work, *arguments).result()
-
-
-def print_to_stderr() -> None:
-    sys.stdout = sys.stderr
+    taken = timed(lambda: workflow(path, model=None, min_coherence=0.3))
+    return taken.seconds, taken.peak_mb / 1000
 
 
 def speed_rows(options: Options) -> Iterator[Row]:
-    texts = apart(read_texts, options)
-    mine, theirs = apart(ours, options, texts), apart(baselines, options, texts)
+    texts = apart(read_texts, options).result
+    mine, theirs = apart(ours, options, texts).result, apart(baselines, options, texts).result
     seconds = mine["seconds"]
 
     def against(name: str, other: float, target: float | None) -> Row:
         measured = f"{other / seconds:.2f}× ({other:.1f} s)"
         met = None if target is None else other / seconds >= target
-        return f"Speed against {name}", measured, f"≥ {target}×" if target else "", met
+        return Row(f"Speed against {name}", measured, f"≥ {target}×" if target else "", met)
 
     what = f"{len(texts)} texts, {mine['tokens']:,} tokens, {mine['path']} path, {options.device}"
-    yield what, f"{seconds:.1f} s", "", None
+    yield Row(what, f"{seconds:.1f} s")
     pairs = list(zip(mine["scores"], theirs["scores"], strict=True))
     errors = [abs(a / b - 1) for a, b in pairs if not (math.isnan(a) and math.isnan(b))]
     exact = bool(errors) and all(error <= 1e-4 for error in errors)
-    yield (
+    yield Row(
         "Largest relative difference from one text at a time",
         f"{max(errors):.1e}",
         "≤ 1e-4",
@@ -248,34 +222,36 @@ def speed_rows(options: Options) -> Iterator[Row]:
         best = min(tried, key=tried.get)
         yield against(f"lm-eval at batch size {best}, the best of {list(tried)}", tried[best], 1.5)
     else:
-        yield "Speed against lm-eval", f"not measured: `{LM_EVAL}`", "≥ 1.5×", False
+        yield Row("Speed against lm-eval", f"not measured: `{LM_EVAL}`", "≥ 1.5×", False)
     share = theirs["flop_per_token"] * mine["tokens"] / seconds / mine["rate"]
     name = f"Share of the matmul rate ({mine['rate'] / 1e9:.0f} GFLOP/s)"
-    yield name, f"{share:.0%}", "toward 85%", share >= 0.85
-    yield "Peak memory of scoring", f"{mine['peak']:.2f} GB", "< 1.2 GB", mine["peak"] < 1.2
+    yield Row(name, f"{share:.0%}", "toward 85%", share >= 0.85)
+    yield Row("Peak memory of scoring", f"{mine['peak']:.2f} GB", "< 1.2 GB", mine["peak"] < 1.2)
 
 
 def less_work_rows(options: Options, folder: Path) -> Iterator[Row]:
-    alone, shared = apart(shared_prefix, options)
+    alone, shared = apart(shared_prefix, options).result
     ratio = alone / shared
-    yield (
+    yield Row(
         "Speed with a shared 200-token prompt",
         f"{ratio:.2f}× ({alone:.1f} s)",
         "≥ 3×",
         ratio >= 3,
     )
-    first, second = apart(added_rows, options, folder)
-    yield "Rows scored, of 400 with each text twice", str(first), "200", first == 200
-    yield "Rows scored after 4 more (1%) are added", str(second), "4", second == 4
+    first, second = apart(added_rows, options, folder).result
+    yield Row("Rows scored, of 400 with each text twice", str(first), "200", first == 200)
+    yield Row("Rows scored after 4 more (1%) are added", str(second), "4", second == 4)
 
 
 def scale_rows(options: Options, folder: Path) -> Iterator[Row]:
-    few, _ = apart(without_model, options.rows // 5, folder)
-    many, peak = apart(without_model, options.rows, folder)
-    yield f"Peak memory for {options.rows:,} rows, no model", f"{peak:.2f} GB", "< 1 GB", peak < 1
+    few, _ = apart(without_model, options.rows // 5, folder).result
+    many, peak = apart(without_model, options.rows, folder).result
+    yield Row(
+        f"Peak memory for {options.rows:,} rows, no model", f"{peak:.2f} GB", "< 1 GB", peak < 1
+    )
     growth = many / few / 5
     measured = f"{growth:.2f}× ({many:.1f} s in all)"
-    yield "Time per row, against a fifth of those rows", measured, "≤ 1.2×", growth <= 1.2
+    yield Row("Time per row, against a fifth of those rows", measured, "≤ 1.2×", growth <= 1.2)
 
 
 def main() -> None:
@@ -295,11 +271,7 @@ def main() -> None:
             *less_work_rows(options, folder),
             *scale_rows(options, folder),
         ]
-    print("| Corpus | Measured | Target | Met |\n|---|---|---|---|")
-    for name, measured, target, met in rows:
-        print(
-            f"| {name} | {measured} | {target} | {'' if met is None else 'yes' if met else 'no'} |"
-        )
+    print_table("Corpus", rows)
 
 
 if __name__ == "__main__":

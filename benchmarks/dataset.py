@@ -7,17 +7,16 @@ The files are generated in a temporary folder (TMPDIR) and read with a warm cach
 
 import argparse
 import json
-import multiprocessing
 import os
 import resource
 import shutil
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
+
+from measuring import Row, Taken, apart, command, print_table
 
 WIDTH, LARGE_FRAMES, SMALL_FRAMES = 1280, 390, 2
 LARGE_SAMPLE_BYTES = LARGE_FRAMES * WIDTH * 2
@@ -38,12 +37,6 @@ with open(sys.argv[1], "rb", buffering=0) as file:
     while file.readinto(block):
         pass
 """
-
-
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float
-    output: bytes
 
 
 def samples(count: int, frames: int, wrap: Callable[[Any], Any]) -> Iterator[dict[str, Any]]:
@@ -83,77 +76,82 @@ def save_in_a_stream(path: Path, count: int, frames: int) -> None:
 
 
 def make(save: Callable[[Path, int, int], None], path: Path, count: int, frames: int) -> None:
-    """In a process of its own, since a child's peak memory starts from its parent's."""
     if shutil.disk_usage(path.parent).free < 1.2 * count * frames * WIDTH * 2:
         sys.exit(f"{path.parent} has too little free space.")
-    maker = multiprocessing.Process(target=save, args=(path, count, frames))
-    maker.start()
-    maker.join()
-    if maker.exitcode:
-        sys.exit(f"{path} could not be made.")
+    apart(save, path, count, frames)
     with path.open("rb") as file:
         os.fsync(file.fileno())
 
 
-def run(*command: str | Path, cap_mb: int | None = None) -> Run:
-    def limit() -> None:
-        if cap_mb:
-            resource.setrlimit(resource.RLIMIT_DATA, (cap_mb * 10**6, cap_mb * 10**6))
-
-    # OpenBLAS reserves a buffer for each core, which is never touched but counts against the cap.
-    environment = {**os.environ, "OPENBLAS_NUM_THREADS": "1"} if cap_mb else None
-    started = time.perf_counter()
-    child = subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=limit, env=environment)
-    output = child.stdout.read() if child.stdout else b""
-    _, status, usage = os.wait4(child.pid, 0)
-    seconds = time.perf_counter() - started
-    child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode:
-        sys.exit(f"{command[0]} exited with {child.returncode}: {output.decode()}")
-    return Run(seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6, output)
-
-
-def check(path: Path, count: int, cap_mb: int | None = None) -> Run:
-    command = Path(sys.executable).with_name("shipworthy")
-    done = run(command, "dataset", path, "--json", cap_mb=cap_mb)
-    if json.loads(done.output)["checks"][0]["metrics"]["valid"] != count:
+def check(path: Path, count: int, cap_mb: int | None = None) -> Taken:
+    capped = {}
+    if cap_mb:
+        # OpenBLAS reserves a buffer for each core, which is never touched but counts here.
+        capped = {
+            "env": os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+            "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_DATA, (cap_mb * 10**6,) * 2),
+        }
+    program = Path(sys.executable).with_name("shipworthy")
+    done = command(program, "dataset", path, "--json", **capped)
+    if json.loads(done.result)["checks"][0]["metrics"]["valid"] != count:
         sys.exit(f"Not all {count} samples of {path} were found valid.")
     return done
 
 
-def row(what: str, measured: str, target: str = "", met: bool | None = None) -> None:
-    print(f"| {what} | {measured} | {target} | {'' if met is None else 'yes' if met else 'NO'} |")
-    sys.stdout.flush()
-
-
-def compare(label: str, path: Path, count: int, repeats: int) -> Run:
+def compare(label: str, path: Path, count: int, repeats: int) -> tuple[Taken, list[Row]]:
     """The best of so many runs of each, taken in turns."""
     rounds = [
         (
-            run(sys.executable, "-c", RAW_READ, path),
-            run(sys.executable, "-c", USUAL, path),
+            command(sys.executable, "-c", RAW_READ, path),
+            command(sys.executable, "-c", USUAL, path),
             check(path, count),
         )
         for _ in range(repeats)
     ]
     raw, usual, ours = (min(runs) for runs in zip(*rounds, strict=True))
     ratio = usual.seconds / ours.seconds
-    row(
-        f"{label}: speed against `torch.load`, `isnan` and `isinf`",
-        f"{ratio:.1f}× ({ours.seconds:.2f} s against {usual.seconds:.2f} s)",
-        f"at least {SPEED_UP}×",
-        ratio >= SPEED_UP,
-    )
-    row(
-        f"{label}: time against a raw read",
-        f"{ours.seconds / raw.seconds:.1f}× ({ours.seconds:.2f} s against {raw.seconds:.2f} s)",
-    )
-    row(
-        f"{label}: peak memory against `torch.load`",
-        f"{ours.megabytes / usual.megabytes:.2f}× "
-        f"({ours.megabytes:.0f} MB against {usual.megabytes:.0f} MB)",
-    )
-    return ours
+    return ours, [
+        Row(
+            f"{label}: speed against `torch.load`, `isnan` and `isinf`",
+            f"{ratio:.1f}× ({ours.seconds:.2f} s against {usual.seconds:.2f} s)",
+            f"at least {SPEED_UP}×",
+            ratio >= SPEED_UP,
+        ),
+        Row(
+            f"{label}: time against a raw read",
+            f"{ours.seconds / raw.seconds:.1f}× ({ours.seconds:.2f} s against {raw.seconds:.2f} s)",
+        ),
+        Row(
+            f"{label}: peak memory against `torch.load`",
+            f"{ours.peak_mb / usual.peak_mb:.2f}× "
+            f"({ours.peak_mb:.0f} MB against {usual.peak_mb:.0f} MB)",
+        ),
+    ]
+
+
+def rows(path: Path, options: argparse.Namespace) -> Iterator[Row]:
+    count = round(options.gigabytes * 1e9 / LARGE_SAMPLE_BYTES)
+    label = f"{options.gigabytes:g} GB"
+    make(save_with_torch, path, count, LARGE_FRAMES)
+    large, compared = compare(label, path, count, options.repeats)
+    yield from compared
+    under = large.peak_mb < MEMORY_MB
+    yield Row(f"{label}: peak memory", f"{large.peak_mb:.0f} MB", f"under {MEMORY_MB} MB", under)
+
+    small = options.small_samples
+    make(save_with_torch, path, small, SMALL_FRAMES)
+    yield from compare(f"{small:,} small samples", path, small, options.repeats)[1]
+
+    if options.ten_times:
+        path.unlink()
+        make(save_in_a_stream, path, 10 * count, LARGE_FRAMES)
+        huge = check(path, 10 * count, cap_mb=MEMORY_MB)
+        yield Row(
+            f"{10 * options.gigabytes:g} GB under a memory cap: peak memory against {label}",
+            f"{huge.peak_mb / large.peak_mb:.2f}× ({huge.peak_mb:.0f} MB, in {huge.seconds:.1f} s)",
+            f"passes under a cap of {MEMORY_MB} MB",
+            huge.peak_mb < MEMORY_MB,
+        )
 
 
 def main() -> None:
@@ -163,32 +161,8 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--ten-times", action="store_true", help="also check 10 times the size")
     options = parser.parse_args()
-    count = round(options.gigabytes * 1e9 / LARGE_SAMPLE_BYTES)
-    label = f"{options.gigabytes:g} GB"
-
-    print("| Speech dataset | Measured | Target | Met |\n|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "samples.pt")
-        make(save_with_torch, path, count, LARGE_FRAMES)
-        large = compare(label, path, count, options.repeats)
-        under = large.megabytes < MEMORY_MB
-        row(f"{label}: peak memory", f"{large.megabytes:.0f} MB", f"under {MEMORY_MB} MB", under)
-
-        make(save_with_torch, path, options.small_samples, SMALL_FRAMES)
-        small = options.small_samples
-        compare(f"{small:,} small samples", path, small, options.repeats)
-
-        if options.ten_times:
-            path.unlink()
-            make(save_in_a_stream, path, 10 * count, LARGE_FRAMES)
-            huge = check(path, 10 * count, cap_mb=MEMORY_MB)
-            row(
-                f"{10 * options.gigabytes:g} GB under a memory cap: peak memory against {label}",
-                f"{huge.megabytes / large.megabytes:.2f}× ({huge.megabytes:.0f} MB, "
-                f"in {huge.seconds:.1f} s)",
-                f"passes under a cap of {MEMORY_MB} MB",
-                huge.megabytes < MEMORY_MB,
-            )
+        print_table("Speech dataset", rows(Path(folder, "samples.pt"), options))
 
 
 if __name__ == "__main__":

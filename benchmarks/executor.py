@@ -9,9 +9,7 @@ import io
 import logging
 import statistics
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +17,7 @@ import torch
 import transformers
 from torch import Tensor, nn
 
+from measuring import Row, print_table, timed
 from shipworthy.coreml.executor import Program, load
 
 TARGET = 1.5
@@ -103,38 +102,30 @@ def convert(module: nn.Module, x: Tensor, precision: str, path: Path) -> Program
     return load(path)
 
 
-def median_times(
-    calls: list[Callable[[], object]], repeats: int, clock: Callable[[], float]
-) -> list[float]:
-    """The calls take turns, so that a busy moment slows them alike."""
-    times: list[list[float]] = [[] for _ in calls]
-    for _ in range(repeats):
-        for call, taken in zip(calls, times, strict=True):
-            start = clock()
-            call()
-            taken.append(clock() - start)
-    return [statistics.median(taken) for taken in times]
-
-
-def measure(name: str, precision: str, options: argparse.Namespace) -> str:
+def measure(name: str, precision: str, options: argparse.Namespace) -> Row:
     torch.manual_seed(0)
     module, x = MODELS[name](options.layers)
     with tempfile.TemporaryDirectory() as folder:
         program = convert(module.eval(), x, precision, Path(folder, "model.mlpackage"))
     with torch.inference_mode():
         expected = module.model(x)[0].numpy()
-        (found,) = program.predict({"x": x.numpy()}).values()
+        inputs = {"x": x.numpy()}
+        (found,) = program.predict(inputs).values()
         error = np.abs(found - expected).max() / np.abs(expected).max()
-        eager, executor = median_times(
-            [lambda: module.model(x), lambda: program.predict({"x": x.numpy()})],
-            options.repeats,
-            time.process_time if options.cpu_time else time.perf_counter,
-        )
-    ratio = executor / eager
-    met = "yes" if ratio <= TARGET and error < 0.05 else "no"
-    return (
-        f"| {name} {precision} | {eager * 1000:.0f} ms | {executor * 1000:.0f} ms | {error:.0e} "
-        f"| {ratio:.2f} | at most {TARGET} | {met} |"
+        # They take turns, so that a busy moment slows them alike.
+        turns = [
+            (timed(lambda: module.model(x)[0].shape), timed(lambda: len(program.predict(inputs))))
+            for _ in range(options.repeats)
+        ]
+    eager, executor = (
+        statistics.median(run.cpu_seconds if options.cpu_time else run.seconds for run in runs)
+        for runs in zip(*turns, strict=True)
+    )
+    return Row(
+        f"{name} {precision}, with a relative error of {error:.0e}",
+        f"{executor / eager:.2f}× ({executor * 1000:.0f} ms against {eager * 1000:.0f} ms)",
+        f"at most {TARGET}×",
+        bool(executor / eager <= TARGET and error < 0.05),
     )
 
 
@@ -148,11 +139,8 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)
-    print("| Package | Eager PyTorch | Executor | Relative error | Ratio | Target | Met |")
-    print("|---|---:|---:|---:|---:|---|---|")
-    for name in options.models:
-        for precision in options.precisions:
-            print(measure(name, precision, options), flush=True)
+    rows = (measure(name, each, options) for name in options.models for each in options.precisions)
+    print_table("The executor against eager PyTorch", rows)
 
 
 if __name__ == "__main__":

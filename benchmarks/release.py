@@ -1,11 +1,10 @@
 """Measure the summary, the report, the leak scan and the command line against their targets."""
 
 import argparse
+import os
 import random
-import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import chdir
 from pathlib import Path
@@ -13,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from measuring import Row, command, print_table, timed
 from shipworthy.core.direct import run_steps
 from shipworthy.core.overlap import fingerprint
 from shipworthy.core.store import Store
@@ -23,18 +23,14 @@ from shipworthy.workflow.plan import plan_release
 
 ITEMS = 1000
 PLANTED = 10
-Row = tuple[str, str, str, str, bool]
 
 
-def seconds(*words: str, stdin: str = "") -> float:
+def seconds(*words: str, stdin: str = os.devnull) -> float:
     """The best of five runs of a Python process."""
     times = []
     for _ in range(5):
-        start = time.perf_counter()
-        subprocess.run(
-            [sys.executable, *words], input=stdin, text=True, check=True, capture_output=True
-        )
-        times.append(time.perf_counter() - start)
+        with open(stdin) as file:
+            times.append(command(sys.executable, *words, stdin=file).seconds)
     return min(times)
 
 
@@ -46,13 +42,8 @@ def sentences(count: int, length: int, seed: int) -> list[str]:
 
 def starts() -> Iterator[Row]:
     python, help = seconds("-c", "pass"), seconds("-m", "shipworthy.cli", "--help")
-    yield (
-        "`shipworthy --help`",
-        f"{help:.2f} s",
-        f"{help / python:.1f} × a bare Python",
-        "0.5 s",
-        help < 0.5,
-    )
+    measured = f"{help:.2f} s, {help / python:.1f}× a bare Python"
+    yield Row("`shipworthy --help`", measured, "0.5 s", help < 0.5)
 
 
 def summary(rows: int) -> Iterator[Row]:
@@ -62,18 +53,14 @@ def summary(rows: int) -> Iterator[Row]:
     corpus = {"path": "rows.parquet", "model": None, "min_coherence": 0.3}
     plan = plan_release(parse_config({"corpora": {"rows": corpus}}))
     run_steps(plan.steps.values(), Store().results)
-    took = seconds("-m", "shipworthy.release.summary", stdin=plan.model_dump_json())
+    Path("plan.json").write_text(plan.model_dump_json())
+    took = seconds("-m", "shipworthy.release.summary", stdin="plan.json")
     imports = seconds("-c", "import jinja2; from pydantic import BaseModel")
-    yield (
-        "the summary step",
-        f"{took:.2f} s",
-        f"{took / imports:.1f} × importing its libraries",
-        "1 s",
-        took < 1,
-    )
+    measured = f"{took:.2f} s, {took / imports:.1f}× importing its libraries"
+    yield Row("The summary step", measured, "1 s", took < 1)
     size, data = Path("results/report.html").stat().st_size, Path("rows.parquet").stat().st_size
-    ratio = f"{size / data:.4f} × the corpus"
-    yield f"`report.html`, {rows:,} rows", f"{size / 1e6:.2f} MB", ratio, "5 MB", size < 5e6
+    measured = f"{size / 1e6:.2f} MB, {size / data:.4f}× the corpus"
+    yield Row(f"`report.html` for {rows:,} rows", measured, "5 MB", size < 5e6)
 
 
 def scan(rows: int) -> Iterator[Row]:
@@ -81,19 +68,21 @@ def scan(rows: int) -> Iterator[Row]:
     texts[-PLANTED:] = items[:PLANTED]
     pq.write_table(pa.table({"row": range(rows), "text": texts}), "kept.parquet")
     prints = [fingerprint("test", str(number), item) for number, item in enumerate(items)]
-    start = time.process_time()
-    check = check_contamination("x", HeldOut(prints), {"rows": Path("kept.parquet")}, Path("leaks"))
-    ours, start = time.process_time() - start, time.process_time()
-    runs = {run for item in items for run in plain_runs(item)}
-    plain_found = sum(not runs.isdisjoint(plain_runs(text)) for text in texts)
-    plain, found = time.process_time() - start, check.metrics["leaked_items"]
-    yield (
-        f"the leak scan, {rows:,} rows of 100 words",
-        f"{ours:.1f} s, {found} leaks found",
-        f"{ours / plain:.2f} × a set of 13-word strings",
+    kept = {"rows": Path("kept.parquet")}
+    ours = timed(lambda: check_contamination("x", HeldOut(prints), kept, Path("leaks")))
+    plain, found = timed(plain_scan, items, texts), ours.result.metrics["leaked_items"]
+    yield Row(
+        f"The leak scan of {rows:,} rows of 100 words",
+        f"{found} leaks in {ours.cpu_seconds:.1f} s, "
+        f"{ours.cpu_seconds / plain.cpu_seconds:.1f}× a set of 13-word strings",
         f"all {PLANTED} leaks",
-        found == plain_found == PLANTED,
+        found == plain.result == PLANTED,
     )
+
+
+def plain_scan(items: list[str], texts: list[str]) -> int:
+    runs = {run for item in items for run in plain_runs(item)}
+    return sum(not runs.isdisjoint(plain_runs(text)) for text in texts)
 
 
 def plain_runs(text: str) -> list[str]:
@@ -108,9 +97,7 @@ def main() -> None:
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         rows = [*starts(), *summary(args.rows), *scan(args.scan_rows)]
-    print("| What | Measured | Against the baseline | Target | Met |\n|---|---|---|---|---|")
-    for *cells, met in rows:
-        print(f"| {' | '.join(cells)} | {'yes' if met else 'NO'} |")
+    print_table("Report and command line", rows)
 
 
 if __name__ == "__main__":

@@ -1,23 +1,20 @@
 """The streamed mask, span and group checks, beside parsing the same JSON alone.
 
 The evidence is generated: random ids in rollouts of three turns, with a logprob for each sampled
-token. Each measurement runs in a process of its own, so that its peak memory is its own.
+token.
 """
 
 import argparse
 import json
-import resource
 import sys
 import tempfile
-import time
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
 import orjson
 
+from measuring import Row, apart, print_table
 from shipworthy.core.findings import Finding
 from shipworthy.rl.checks.rules import Rules
 from shipworthy.rl.pilot.evidence import read_rollouts
@@ -102,20 +99,6 @@ def parse_with(loads: Callable[[bytes], object], path: Path) -> None:
             loads(line)
 
 
-def _timed(work: Callable[..., None], *arguments: object) -> tuple[float, float, float]:
-    wall, cpu = time.perf_counter(), time.process_time()
-    work(*arguments)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    megabytes = peak / (2**20 if sys.platform == "darwin" else 2**10)
-    return time.perf_counter() - wall, time.process_time() - cpu, megabytes
-
-
-def measure(work: Callable[..., None], *arguments: object) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak megabytes."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_timed, work, *arguments).result()
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rollouts", type=int, default=100_000)
@@ -126,23 +109,21 @@ def main() -> None:
         generate(whole, args.rollouts, args.tokens)
         generate(quarter, args.rollouts // 4, args.tokens)
         gigabytes = whole.stat().st_size / 1e9
-        _, fastest, _ = measure(parse_with, orjson.loads, whole)
-        wall, cpu, peak = measure(checks, whole, args.tokens)
-        _, standard, _ = measure(parse_with, json.loads, quarter)
-        _, small, _ = measure(checks, quarter, args.tokens)
-    print(
-        f"{args.rollouts:,} rollouts of {args.tokens:,} tokens, {gigabytes:.2f} GB; "
-        f"orjson alone takes {fastest:.1f} CPU seconds.\n"
-    )
-    print("| Measure | Measured | Target | Met |\n|---|---|---|---|")
-    for name, value, limit in (
-        ("Seconds for the mask, span and group checks", wall, 60),
-        ("Peak memory, MB", peak, 500),
-        ("CPU time against orjson alone", cpu / fastest, 2),
+        fastest = apart(parse_with, orjson.loads, whole).cpu_seconds
+        ours = apart(checks, whole, args.tokens)
+        standard = apart(parse_with, json.loads, quarter).cpu_seconds
+        small = apart(checks, quarter, args.tokens).cpu_seconds
+    figures = (
+        ("Seconds for the mask, span and group checks", ours.seconds, 60),
+        ("Peak memory, MB", ours.peak_mb, 500),
+        (f"CPU time against orjson alone ({fastest:.1f} s)", ours.cpu_seconds / fastest, 2),
         ("CPU time against Python's json alone, on a quarter", small / standard, 2),
-        ("CPU time a rollout, against that on a quarter", cpu / small / 4, 1.25),
-    ):
-        print(f"| {name} | {value:.2f} | at most {limit} | {'yes' if value <= limit else 'no'} |")
+        ("CPU time a rollout, against that on a quarter", ours.cpu_seconds / small / 4, 1.25),
+    )
+    print_table(
+        f"{args.rollouts:,} rollouts of {args.tokens:,} tokens, {gigabytes:.2f} GB",
+        (Row(name, f"{n:.2f}", f"at most {limit}", n <= limit) for name, n, limit in figures),
+    )
 
 
 if __name__ == "__main__":

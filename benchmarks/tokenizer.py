@@ -10,15 +10,16 @@ import argparse
 import io
 import json
 import os
-import subprocess
 import sys
 import tempfile
-import time
+from collections.abc import Iterator
 from pathlib import Path
 from random import Random
 from typing import Any
 
-MEMORY_MB = 2048
+from measuring import Row, Taken, command, print_table
+
+MEMORY_MB = 2000
 HUB_PAIRS: dict[str, dict[str, Any]] = {
     "google-t5/t5-small": {"add_eos": True},
     "FacebookAI/xlm-roberta-base": {"add_bos": True, "add_eos": True, "id_offset": 1},
@@ -48,19 +49,9 @@ export_sentencepiece(sys.argv[1], sys.argv[1])
 """
 
 
-def run(code: str, argument: str, threads: int) -> tuple[float, int, bytes]:
-    """Seconds, peak megabytes and output of a new interpreter."""
+def run(code: str, argument: str, threads: int) -> Taken:
     env = os.environ | {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "RAYON")}
-    started = time.monotonic()
-    command = [sys.executable, "-P", "-c", code, argument]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, env=env) as process:
-        assert process.stdout
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"A run on {argument} failed.")
-    unit = 2**20 if sys.platform == "darwin" else 2**10
-    return time.monotonic() - started, usage.ru_maxrss // unit, output
+    return command(sys.executable, "-P", "-c", code, argument, env=env)
 
 
 def train(folder: Path, pieces: int) -> None:
@@ -82,38 +73,41 @@ def train(folder: Path, pieces: int) -> None:
     (folder / "tokenizer.model").write_bytes(model.getvalue())
 
 
-def row(name: str, folder: Path, settings: dict[str, Any], threads: int) -> str:
-    baseline, _, _ = run(BASELINE, str(folder), threads)
+def row(name: str, folder: Path, settings: dict[str, Any], threads: int) -> Row:
+    baseline = run(BASELINE, str(folder), threads).seconds
     settings = {"sentencepiece": str(folder), "exported": str(folder), **settings}
-    seconds, megabytes, output = run(SWEEP, json.dumps(settings), threads)
-    check = json.loads(output.splitlines()[-1])
+    sweep = run(SWEEP, json.dumps(settings), threads)
+    check = json.loads(sweep.result.splitlines()[-1])
     if check["cause"]:
         sys.exit(check["cause"])
     size = check["metrics"]["vocabulary_size"]
     limit = 20 if size < 40_000 else 60
-    met = "yes" if seconds <= limit and megabytes < MEMORY_MB else "NO"
-    return (
-        f"| {name} | {size:,} | {check['status']} | {baseline:.1f} s | {seconds:.1f} s "
-        f"| {seconds / baseline:.1f}× | {megabytes:,} MB | {limit} s, {MEMORY_MB:,} MB | {met} |"
+    return Row(
+        f"{name}: {size:,} ids, verdict {check['status']}",
+        f"{sweep.seconds:.1f} s, {sweep.seconds / baseline:.1f}× the baseline, "
+        f"{sweep.peak_mb:,.0f} MB",
+        f"{limit} s, {MEMORY_MB:,} MB",
+        sweep.seconds <= limit and sweep.peak_mb < MEMORY_MB,
     )
 
 
-def main() -> None:
+def rows(options: argparse.Namespace) -> Iterator[Row]:
     from shipworthy.core.sources import locate
 
+    with tempfile.TemporaryDirectory() as folder:
+        train(Path(folder), options.pieces)
+        run(EXPORT, folder, options.threads)
+        yield row("Lossless BPE, our export", Path(folder), {}, options.threads)
+    for name, settings in {} if options.no_hub else HUB_PAIRS.items():
+        yield row(name, locate(name, weights=False).path, settings, options.threads)
+
+
+def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pieces", type=int, default=32_000, help="of the model trained here")
     parser.add_argument("--no-hub", action="store_true", help="leave out the published pairs")
     parser.add_argument("--threads", type=int, default=2)
-    options = parser.parse_args()
-    print("| Pair | Ids | Verdict | Baseline | Sweep | Ratio | Peak memory | Target | Met |")
-    print("|---|---|---|---|---|---|---|---|---|")
-    with tempfile.TemporaryDirectory() as folder:
-        train(Path(folder), options.pieces)
-        run(EXPORT, folder, options.threads)
-        print(row("lossless BPE, our export", Path(folder), {}, options.threads), flush=True)
-    for name, settings in {} if options.no_hub else HUB_PAIRS.items():
-        print(row(name, locate(name, weights=False).path, settings, options.threads), flush=True)
+    print_table("Tokenizer sweep", rows(parser.parse_args()))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,12 @@ import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import torch
 import yaml
 
+from measuring import Row, command, print_table
 from shipworthy.core.direct import run_steps
 from shipworthy.core.layout import RESULTS, WORKFLOW
 from shipworthy.workflow.config import parse_config
@@ -27,12 +27,11 @@ def bytes_read() -> int:
 
 def idle_run(folder: Path, *arguments: str) -> tuple[float, float]:
     """The median seconds, and the megabytes read, of a run after one that leaves nothing to do."""
-    command = [sys.executable, "-m", "snakemake", "--cores", "8", *arguments]
+    snakemake = [sys.executable, "-m", "snakemake", "--cores", "8", *arguments]
     seconds = []
     for _ in range(1 + REPEATS):
-        started, read = time.perf_counter(), bytes_read()
-        subprocess.run(command, cwd=folder, check=True, capture_output=True)
-        seconds.append(time.perf_counter() - started)
+        read = bytes_read()
+        seconds.append(command(*snakemake, cwd=folder, stderr=subprocess.STDOUT).seconds)
     return statistics.median(seconds[1:]), (bytes_read() - read) / 1e6
 
 
@@ -67,19 +66,22 @@ def main() -> None:
     ours = ["results/summary.json", "-s", str(WORKFLOW / "Snakefile")]
     with tempfile.TemporaryDirectory() as bare:
         Path(bare, "Snakefile").write_text('rule a:\n    output: touch("a")\n')
-        rows = [("One finished rule (baseline)", *idle_run(Path(bare)), None)]
-    rows.append(("The example", *idle_run(WORKFLOW, *ours), 5))
+        baseline, megabytes = idle_run(Path(bare))
+    rows = [Row("One finished rule", f"{baseline:.1f} s, {megabytes:.0f} MB read")]
+
+    def against(label: str, limit: int, seconds: float, megabytes: float) -> Row:
+        measured = f"{seconds:.1f} s, {seconds / baseline:.1f}× that rule, {megabytes:.0f} MB read"
+        return Row(label, measured, f"under {limit} s", seconds < limit)
+
+    rows.append(against("The example", 5, *idle_run(WORKFLOW, *ours)))
     for make in (many_files, many_shards):
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
             with contextlib.redirect_stdout(sys.stderr):
                 label = make(options.shards, options.gigabytes)
-            rows.append((label, *idle_run(Path(folder), *ours, "--configfile", "my.yaml"), 10))
-    print("| Nothing to do | Seconds | Against baseline | MB read | Target | Met |")
-    print("|---|---|---|---|---|---|")
-    for label, seconds, megabytes, limit in rows:
-        target = f"under {limit} s | {'yes' if seconds < limit else 'no'}" if limit else " | "
-        ratio = seconds / rows[0][1]
-        print(f"| {label} | {seconds:.1f} | {ratio:.1f}× | {megabytes:.0f} | {target} |")
+            rows.append(
+                against(label, 10, *idle_run(Path(folder), *ours, "--configfile", "my.yaml"))
+            )
+    print_table("Nothing to do", rows)
 
 
 if __name__ == "__main__":
