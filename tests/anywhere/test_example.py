@@ -1,16 +1,19 @@
 """The whole example gives the same results however it is installed and wherever it runs."""
 
 import os
+import random
 import re
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
 from shipworthy.workflow.config import read_config
-from tests.anywhere.cluster import SLURM_FLAGS
-from tests.workflow.project import ROOT, Project
+from tests.anywhere.cluster import SLURM_FLAGS, wait_for
+from tests.anywhere.recovery import assert_whole, recover, unlock
+from tests.workflow.project import ROOT, Project, kill
 
 pytestmark = pytest.mark.slow
 
@@ -60,6 +63,25 @@ def test_no_deliverable_names_this_machine(example):
         content = (example / path).read_bytes()
         for place in (example.folder, ROOT, os.path.expanduser("~/")):
             assert str(place).encode() not in content, path
+
+
+def test_killed_twenty_times_on_its_way_it_ends_with_the_same_bytes(example, tmp_path):
+    """Each kill comes a seeded time after a seeded number of steps, so every domain meets some."""
+    project, moments, interrupted = Project(tmp_path), random.Random(0), 0
+    outputs = example.first.summary["outputs"]
+    for steps in sorted(moments.sample(range(1, len(example.first.ran)), 20)):
+        process = project.start("--quiet", "all")
+        wait_for(lambda steps=steps: len(project.records()) >= steps, seconds=600)
+        time.sleep(moments.uniform(3, 12))
+        kill(process)
+        if project.summary():
+            assert_whole(project, outputs)
+        if any(project.folder.glob(".snakemake/locks/*")):
+            interrupted += 1
+            unlock(project, project.run())
+    recover(project)
+    assert_whole(project, outputs)
+    assert interrupted >= 15
 
 
 def install(folder, requirement):

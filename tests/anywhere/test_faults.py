@@ -9,8 +9,9 @@ import pytest
 import torch
 import yaml
 
-from shipworthy.core.digests import Digests, sha256_file
+from shipworthy.core.digests import Digests
 from tests.anywhere.cluster import wait_for
+from tests.anywhere.recovery import assert_whole, recover, unlock
 from tests.workflow.project import SENTENCES, Project, corpus, kill
 
 pytestmark = pytest.mark.slow
@@ -50,22 +51,6 @@ def undisturbed(tmp_path_factory):
     return outputs, time.monotonic() - started
 
 
-def assert_whole(project, outputs):
-    summary = project.summary()
-    assert (summary["status"], summary["outputs"]) == ("pass", outputs)
-    assert {path: sha256_file(project / path) for path in outputs} == outputs
-
-
-def recover(project):
-    """Run again, typing what the run says to type if it says so."""
-    run = project.run()
-    if run.status:
-        command = run.output.split("type this and run again:\n")[1].splitlines()[0]
-        subprocess.run(command, shell=True, cwd=project.folder, check=True)
-        run = project.run()
-    assert run.status == 0
-
-
 def test_a_kill_at_twenty_seeded_moments(tmp_path, undisturbed):
     outputs, seconds = undisturbed
     project = make_project(tmp_path)
@@ -88,6 +73,45 @@ def test_a_kill_at_twenty_seeded_moments(tmp_path, undisturbed):
         assert_whole(project, outputs[turn % 2])
         assert Digests().of(project / "in") == inputs
     assert interrupted >= 5
+
+
+HELD_UNTIL_GO = """
+if __name__ == "__main__":
+    import os, time
+
+    def held(job):
+        print(os.getpid(), file=open("working", "a"), flush=True)
+        result = run(job)
+        while not os.path.exists("go"):
+            time.sleep(0.1)
+        return result
+
+    print(os.getpid(), file=open("started", "a"), flush=True)
+    main(held)
+"""
+
+
+def test_a_job_that_outlives_a_killed_snakemake_ends_before_its_step_starts_again(
+    tmp_path, undisturbed
+):
+    project = make_project(tmp_path / "project")
+    step = project.own_workflow() / "scripts/shipworthy/corpus/read_corpus.py"
+    step.write_text(step.read_text().partition("if __name__")[0] + HELD_UNTIL_GO)
+    try:
+        first = project.start()
+        wait_for((project / "working").exists)
+        first.kill()
+        first.wait()
+        write_inputs(project, 1)
+        unlock(project, project.run())
+        second = project.start()
+        wait_for(lambda: len((project / "started").read_text().split()) == 2)
+        time.sleep(2)
+        assert len((project / "working").read_text().split()) == 1
+    finally:
+        (project / "go").touch()
+    assert project.finish(second).status == 0
+    assert_whole(project, undisturbed[0][1])
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="mounts a small disk, which needs root")

@@ -12,6 +12,8 @@ from pathlib import Path
 
 import yaml
 
+from tests.files import write_texts
+
 ROOT = Path(__file__).parents[2]
 SNAKEMAKE = Path(sys.executable).with_name("snakemake")
 WORKFLOW_PARTS = ("rules", "scripts", "envs", "config", "profiles", "examples")
@@ -54,8 +56,7 @@ class Project:
         return self.folder / path
 
     def write_rows(self, path, texts=SENTENCES):
-        (self / path).parent.mkdir(parents=True, exist_ok=True)
-        (self / path).write_text("".join(json.dumps({"text": text}) + "\n" for text in texts))
+        write_texts(self / path, texts)
 
     def own_workflow(self):
         """Use a copy of the workflow, whose code a test may edit."""
@@ -83,7 +84,7 @@ class Project:
         )
 
     def run(self, *flags, **options):
-        before = self._records()
+        before = self.records()
         return self.finish(self.start(*flags, **options), before)
 
     def finish(self, process, before=frozenset(), seconds=2400):
@@ -92,7 +93,7 @@ class Project:
         finally:
             kill(process)
         print(output)
-        ran = {folder for folder, _ in self._records() - before}
+        ran = {folder for folder, _ in self.records() - before}
         return Run(process.returncode, output, ran, self.summary())
 
     def summary(self):
@@ -102,7 +103,7 @@ class Project:
     def record(self, folder):
         return json.loads((self / "results" / folder / "step.json").read_text())
 
-    def _records(self):
+    def records(self):
         results = self / "results"
         return {
             (str(path.parent.relative_to(results)), path.stat().st_mtime_ns)
