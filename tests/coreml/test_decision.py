@@ -11,8 +11,10 @@ from shipworthy.core.errors import CannotCheck
 from shipworthy.coreml.executor import load
 from shipworthy.coreml.tasks.decision import Decision, Encoder
 from shipworthy.coreml.tasks.requests import Question
+from tests.checks import errors, finding, warnings
 from tests.coreml import tiny
-from tests.coreml.tiny import checks, codes, finding
+from tests.coreml.tiny import checks
+from tests.files import write_rows
 
 REQUEST = {
     "state": {"a": 1},
@@ -106,17 +108,17 @@ def test_own_cases_are_counted_and_those_that_do_not_fit_fail(tmp_path, adapter)
         "checkpoint": str(adapter),
         "length": 40,
         "max_options": 4,
-        "cases": tiny.write_rows(tmp_path / "cases.jsonl", rows),
-        "suite": tiny.write_rows(tmp_path / "suite.jsonl", suite),
+        "cases": write_rows(tmp_path / "cases.jsonl", rows),
+        "suite": write_rows(tmp_path / "suite.jsonl", suite),
     }
     check = checks(tmp_path, **settings)["fp16"]
-    assert codes(check) == {"cases-skipped"}
+    assert errors(check) == {"cases-skipped"}
     assert (check.metrics["skipped"], check.metrics["truncated"]) == (2, 1)
     assert "2 of your 6" in finding(check, "cases-skipped").message
     right = float(by_the_formula(adapter).argmax() == 1)
     assert (check.metrics["accuracy"], check.metrics["reference_accuracy"]) == (right, right)
     tolerant = checks(tmp_path, **settings, max_skipped_share=0.5)["fp16"]
-    assert (tolerant.status, codes(tolerant, "warning")) == (
+    assert (tolerant.status, warnings(tolerant)) == (
         "pass",
         {"cases-skipped", "cases-truncated"},
     )

@@ -17,8 +17,9 @@ import pytest
 
 from shipworthy.coreml.comparison import mac
 from shipworthy.coreml.executor import load
+from tests.checks import errors, finding
 from tests.coreml.modules import custom
-from tests.coreml.tiny import checks, codes, finding, records
+from tests.coreml.tiny import checks, records
 
 KIT, PACKAGE = "results/models/m/fp16/compare/kit", "results/models/m/fp16/convert/m.mlpackage"
 
@@ -67,14 +68,14 @@ def folder(converted, tmp_path):
     return shutil.copytree(converted, tmp_path / "copy")
 
 
-def unchecked(check):
+def device_gaps(check):
     return {each.what for each in check.not_checked if "`reads`" not in each.why}
 
 
 def test_on_a_mac_each_unit_is_run_warmed_up_and_timed(folder):
     with a_mac() as calls:
         check = checks(folder, **custom("plain"), units=["cpu", "cpu-ne"])["fp16"]
-    assert (check.status, check.metrics["backend"], unchecked(check)) == ("pass", "native", set())
+    assert (check.status, check.metrics["backend"], device_gaps(check)) == ("pass", "native", set())
     assert calls.count("CPU_ONLY") == calls.count("CPU_AND_NE") >= 3 + 5 + 50
     assert 0 < check.metrics["latency_p50_ms"] <= check.metrics["latency_p95_ms"]
     devices = [(d["unit"], d["chip"], d["os"]) for d in check.details["devices"]]
@@ -106,16 +107,16 @@ def test_the_kit_brings_back_evidence_and_reruns_no_model(folder):
     before = (folder / "results/models/m/fp16/compare/step.json").stat().st_mtime_ns
     check = checks(folder, **custom("plain"), **run_kit(folder))["fp16"]
     assert (check.status, check.metrics["backend"]) == ("pass", "native")
-    assert unchecked(check) == {"Neural Engine"}
+    assert device_gaps(check) == {"Neural Engine"}
     assert (folder / "results/models/m/fp16/compare/step.json").stat().st_mtime_ns == before
-    assert not unchecked(
+    assert not device_gaps(
         checks(folder, **custom("plain"), **run_kit(folder, ["all", "cpu-ne"]))["fp16"]
     )
 
 
 def test_evidence_of_a_wrong_device_fails(folder):
     check = checks(folder, **custom("plain"), **run_kit(folder, wrong_on="ALL"))["fp16"]
-    assert codes(check) == {"low-psnr", "device-mismatch"}
+    assert errors(check) == {"low-psnr", "device-mismatch"}
 
 
 def test_evidence_of_another_package_is_rejected(folder):
@@ -143,7 +144,7 @@ def test_evidence_with_a_case_left_out_is_rejected(folder):
     with zipfile.ZipFile(folder / "mac.npz", "w") as part:
         for name, content in members.items():
             part.writestr(name, content)
-    assert codes(checks(folder, **custom("plain"), **settings)["fp16"]) == {
+    assert errors(checks(folder, **custom("plain"), **settings)["fp16"]) == {
         "device-results-rejected"
     }
 

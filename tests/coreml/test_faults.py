@@ -6,10 +6,11 @@ import torch
 
 from shipworthy.core.layout import WORKFLOW
 from shipworthy.coreml.tasks.backbone import Backbone
+from tests.checks import errors, finding, warnings
 from tests.coreml import elsewhere, modules, tiny
 from tests.coreml.elsewhere import Classifier, convert, tokens
 from tests.coreml.modules import custom
-from tests.coreml.tiny import checks, codes, finding
+from tests.coreml.tiny import checks
 
 OVERFLOWING = {"task": "custom", "checkpoint": f"{WORKFLOW}/examples/overflowing_norm.py:build"}
 
@@ -24,14 +25,14 @@ def test_an_overflow_names_the_op_its_module_and_the_value(tmp_path):
     where = finding(check, "fp16-overflow").where
     assert (where["op_type"], where["module"]) == ("pow", "norm")
     assert 500**2 < where["value"] < 600**2
-    assert codes(check) == {"fp16-overflow", "precision-loss", "low-psnr"}
+    assert errors(check) == {"fp16-overflow", "precision-loss", "low-psnr"}
 
 
 def test_a_finfo_min_mask_gives_nan(tmp_path, bert):
     model = Classifier(bert, masked=torch.finfo(torch.float32).min)
     check = classify(tmp_path, bert, convert(tmp_path, model, tokens()))
     assert check.details["diagnosis"] == "precision"
-    assert {"non-finite-output", "nan-produced"} <= codes(check)
+    assert {"non-finite-output", "nan-produced"} <= errors(check)
     assert finding(check, "nan-produced").where["op_type"] == "mul"
     assert "infinite in fp16" in finding(check, "nan-produced").message
     assert check.metrics["max_probability_error"] is None
@@ -50,14 +51,14 @@ def test_tracing_drops_an_in_place_write(tmp_path):
     inputs = {"canvas": torch.ones(1, 32), "patch": torch.ones(1, 8)}
     package = convert(tmp_path, modules.Writes(), inputs, fp32=True, trace=True)
     check = checks(tmp_path, **custom("in_place"), **package)["shipped"]
-    assert codes(check) == {"low-psnr", "graph-fault"}
+    assert errors(check) == {"low-psnr", "graph-fault"}
     assert finding(check, "unused-input").where == {"input": "patch"}
 
 
 def test_a_dropped_layer(tmp_path, bert):
     check = classify(tmp_path, bert, convert(tmp_path, Classifier(bert, layers=1), tokens()))
     assert check.details["diagnosis"] == "graph"
-    assert codes(check) - {"argmax-mismatch"} == {"probability-error", "graph-fault"}
+    assert errors(check) - {"argmax-mismatch"} == {"probability-error", "graph-fault"}
 
 
 def test_an_ignored_mask(tmp_path, bert):
@@ -66,7 +67,7 @@ def test_an_ignored_mask(tmp_path, bert):
             return super().forward(ids, torch.ones(1, elsewhere.LENGTH))
 
     check = classify(tmp_path, bert, convert(tmp_path, Unmasked(bert), tokens()))
-    assert {"probability-error", "padding-changes-output"} <= codes(check)
+    assert {"probability-error", "padding-changes-output"} <= errors(check)
     assert finding(check, "unused-input").where == {"input": "attention_mask"}
 
 
@@ -85,19 +86,19 @@ def test_flat_probabilities_do_not_hide_another_model(tmp_path):
     model.model.classifier.weight.data *= -1
     check = classify(tmp_path, str(flat), convert(tmp_path, model, tokens()))
     assert check.metrics["max_probability_error"] < 0.02
-    assert codes(check) == {"relative-error", "graph-fault"}
-    assert "insensitive-cases" in codes(check, "warning")
+    assert errors(check) == {"relative-error", "graph-fault"}
+    assert "insensitive-cases" in warnings(check)
 
 
 def test_flat_probabilities_are_no_fault(tmp_path):
     tiny.checkpoint(tmp_path / "flat", "LlamaForCausalLM", initializer_range=0.02)
     check = checks(tmp_path, task="causal-lm", checkpoint=str(tmp_path / "flat"), length=16)["fp16"]
-    assert (check.status, codes(check, "warning")) == ("pass", {"insensitive-cases"})
+    assert (check.status, warnings(check)) == ("pass", {"insensitive-cases"})
 
 
 def test_an_export_that_differs_fails_though_the_package_meets_the_gate(tmp_path):
     check = checks(tmp_path, **custom("differs_when_exported"))["fp16"]
-    assert (codes(check), check.details["diagnosis"]) == ({"export-mismatch"}, "export")
+    assert (errors(check), check.details["diagnosis"]) == ({"export-mismatch"}, "export")
 
 
 def test_a_wrapper_with_a_fault_does_not_agree_with_itself(tmp_path, bert, monkeypatch):
@@ -106,7 +107,7 @@ def test_a_wrapper_with_a_fault_does_not_agree_with_itself(tmp_path, bert, monke
         Backbone, "forward", lambda self, ids, mask: forward(self, ids, mask * 0 + 1)
     )
     check = checks(tmp_path, task="text-classification", checkpoint=bert, length=24)["fp16"]
-    assert {"export-mismatch", "probability-error"} <= codes(check)
+    assert {"export-mismatch", "probability-error"} <= errors(check)
 
 
 @pytest.mark.parametrize(
@@ -134,4 +135,4 @@ def test_tensors_near_the_limit_are_a_warning(tmp_path):
 
 def test_an_overflow_that_does_no_harm_is_a_warning(tmp_path):
     check = checks(tmp_path, **custom("harmless_overflow"), repair=False)["fp16"]
-    assert (check.status, codes(check, "warning")) == ("pass", {"fp16-overflow"})
+    assert (check.status, warnings(check)) == ("pass", {"fp16-overflow"})

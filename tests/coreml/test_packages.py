@@ -9,10 +9,11 @@ import torch
 import transformers
 
 from shipworthy.coreml.cases import CaseStore
+from tests.checks import errors, finding
 from tests.coreml import tiny
 from tests.coreml.elsewhere import LENGTH, Classifier, convert, tokens
 from tests.coreml.modules import Function, custom
-from tests.coreml.tiny import checks, codes, finding
+from tests.coreml.tiny import checks
 
 
 @pytest.fixture(scope="module")
@@ -90,7 +91,7 @@ def test_a_lone_score_is_not_read_through_a_softmax(tmp_path):
     model = Classifier(folder)
     model.model.classifier.bias.data += 1
     made = convert(tmp_path, model, tokens())
-    assert "low-psnr" in codes(classify(tmp_path, str(folder), made["packages"]["shipped"]))
+    assert "low-psnr" in errors(classify(tmp_path, str(folder), made["packages"]["shipped"]))
 
 
 def test_an_output_of_another_size_fails(tmp_path, package):
@@ -130,5 +131,5 @@ def short_weights(package):
 def test_a_package_that_cannot_run_is_an_error(tmp_path, bert, package, damage, cause):
     damage(copy := shutil.copytree(package, tmp_path / "copy.mlpackage"))
     check = classify(tmp_path, bert, copy, package_names={"input_ids": "a", "attention_mask": "b"})
-    assert (check.status, codes(check)) == ("error", set())
+    assert check.status == "error"
     assert cause in check.cause

@@ -3,7 +3,8 @@
 import pytest
 
 from shipworthy.core.layout import WORKFLOW
-from tests.coreml.tiny import checks, codes, finding
+from tests.checks import finding, warnings
+from tests.coreml.tiny import checks
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_fp16_passes(tmp_path, task, checkpoint, reads):
     check = checks(tmp_path, task=task, checkpoint=checkpoint, reads=reads, length=32)["fp16"]
     assert check.status == "pass"
     # Whisper's few outliers set the peak, so a PSNR alone says little and the check must say so.
-    assert ("insensitive-cases" in codes(check, "warning")) == ("whisper" in checkpoint)
+    assert ("insensitive-cases" in warnings(check)) == ("whisper" in checkpoint)
     if task == "text-classification":
         assert check.metrics["unsure_cases"] >= 3
 

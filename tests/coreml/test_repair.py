@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from shipworthy.coreml.conversion.repair import fewest
 from shipworthy.coreml.executor import load
+from tests.checks import errors, finding
 from tests.coreml import tiny
 from tests.coreml.modules import custom
 from tests.coreml.test_faults import OVERFLOWING
-from tests.coreml.tiny import checks, codes, finding
+from tests.coreml.tiny import checks
 
 
 def kept(check):
@@ -28,7 +29,7 @@ def test_only_the_ops_of_the_norm_move_to_fp32(tmp_path):
 
 def test_a_loss_of_precision_without_overflow(tmp_path):
     broken = checks(tmp_path, **custom("cancellation"), repair=False)["fp16"]
-    assert codes(broken) == {"low-psnr", "precision-loss"}
+    assert errors(broken) == {"low-psnr", "precision-loss"}
     assert finding(broken, "precision-loss").where["module"] == "1"
     mended = checks(tmp_path, **custom("cancellation"))["fp16"]
     assert mended.status == "pass"

@@ -7,7 +7,7 @@ import pytest
 from shipworthy.core.errors import CannotCheck
 from shipworthy.coreml.tasks.case_files import MAX_CASES, TextRow, read_rows
 from shipworthy.coreml.tasks.requests import read_requests, read_suite, render
-from tests.coreml.tiny import write_rows
+from tests.files import write_rows
 
 
 @pytest.mark.parametrize(

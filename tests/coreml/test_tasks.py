@@ -11,9 +11,11 @@ import transformers
 from shipworthy.coreml.cases import CaseStore
 from shipworthy.coreml.executor import load
 from shipworthy.coreml.tasks.unsure import least_sure
+from tests.checks import errors, unchecked, warnings
 from tests.coreml import modules, tiny
 from tests.coreml.modules import custom
-from tests.coreml.tiny import checks, codes, records
+from tests.coreml.tiny import checks, records
+from tests.files import LFS_POINTER, write_rows
 
 PACKAGE = "results/models/m/fp16/convert/m.mlpackage"
 
@@ -27,18 +29,18 @@ def test_a_classifier(tmp_path, bert):
         {"text": "c", "label": (picks[2] + 1) % 3},
         {"text": "far too long " * 9},
     ]
-    cases = tiny.write_rows(tmp_path / "cases.jsonl", rows)
+    cases = write_rows(tmp_path / "cases.jsonl", rows)
     settings = {"task": "text-classification", "checkpoint": bert, "length": 32, "cases": cases}
     found = records(tmp_path, **settings)
     check = found["fp16"].result.check
-    assert (check.status, codes(check, "warning")) == ("pass", {"cases-truncated"})
+    assert (check.status, warnings(check)) == ("pass", {"cases-truncated"})
     assert check.metrics["backend"] == "reference"
     assert 0 < check.metrics["max_probability_error"] < 0.005
     assert check.metrics["accuracy"] == check.metrics["reference_accuracy"] == pytest.approx(2 / 3)
     assert check.metrics["size_bytes"] == sum(
         file.stat().st_size for file in (tmp_path / PACKAGE).rglob("*") if file.is_file()
     )
-    assert "Neural Engine" in [each.what for each in check.not_checked]
+    assert "Neural Engine" in unchecked(check)
     assert not [name for name in check.metrics if "latency" in name or "seconds" in name]
     assert "line" in [exhibit.kind for exhibit in found["fp16"].result.exhibits]
     facts = found["checkpoint/reference"].result.facts
@@ -47,7 +49,7 @@ def test_a_classifier(tmp_path, bert):
     )
     infos = CaseStore(tmp_path / "results/models/m/checkpoint/reference").list.cases
     assert {12, 16, 32} <= {case.tokens for case in infos if case.built_in}
-    assert codes(checks(tmp_path, **settings, max_truncated_share=0.1)["fp16"]) == {
+    assert errors(checks(tmp_path, **settings, max_truncated_share=0.1)["fp16"]) == {
         "cases-truncated"
     }
 
@@ -146,7 +148,7 @@ def truncate(folder):
 
 
 def lfs_pointer(folder):
-    (folder / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (folder / "model.safetensors").write_text(LFS_POINTER)
 
 
 def no_head(folder):

@@ -7,9 +7,10 @@ import pytest
 
 from shipworthy.coreml.conversion.compression import palette
 from shipworthy.coreml.executor import load
+from tests.checks import errors, warnings
 from tests.coreml import tiny
 from tests.coreml.modules import custom
-from tests.coreml.tiny import checks, codes, records
+from tests.coreml.tiny import checks, records
 
 BY_SIZE = ["fp32", "fp16", "int8", "palette6", "int4"]
 
@@ -35,7 +36,7 @@ def test_a_variant_that_loses_too_much_blames_compression(run):
     assert statuses == ["pass"] * 3
     check = run[2]["int4"].result.check
     assert (check.details["diagnosis"], check.details["target"]) == ("compression", "iOS18")
-    assert {"probability-error", "compression-loss"} <= codes(check)
+    assert {"probability-error", "compression-loss"} <= errors(check)
 
 
 def test_the_mask_is_not_compressed(run):
@@ -66,7 +67,7 @@ def test_another_day_and_folder_give_the_same_bytes(run, tmp_path, monkeypatch):
 
 def test_a_variant_that_compressed_nothing_says_so(tmp_path):
     check = checks(tmp_path, **custom("too_small_to_compress"), variants="palette4")["palette4"]
-    assert codes(check, "warning") == {"nothing-compressed"}
+    assert warnings(check) == {"nothing-compressed"}
 
 
 def test_a_palette_holds_the_means_of_the_clusters():

@@ -11,7 +11,7 @@ from shipworthy.coreml.judge import judge
 from shipworthy.coreml.measured import CaseInfo, CaseList, Measurement, Run, Skipped
 from shipworthy.coreml.settings import JudgeStep
 from shipworthy.coreml.verdict.dossier import Dossier
-from tests.coreml.tiny import codes, finding
+from tests.checks import errors, finding, severities
 
 NAN, INF = math.nan, math.inf
 INPUTS = {"input_ids": np.zeros((1, 3)), "option_map": np.zeros((1, 3, 3))}
@@ -70,7 +70,7 @@ def test_a_long_run_warns_with_its_error_and_fails_only_without_numbers():
     warned = verdict([right], advisory=wrong)
     assert (warned.status, warned.metrics["max_probability_error"]) == ("pass", 0)
     assert finding(warned, "long-run-error").where["value"] == pytest.approx(0.5)
-    assert codes(verdict([right], advisory=(right[0], [NAN, 0]))) == {"non-finite-output"}
+    assert errors(verdict([right], advisory=(right[0], [NAN, 0]))) == {"non-finite-output"}
 
 
 def test_fp32_has_a_tighter_gate_and_obeys_the_general_one_too():
@@ -88,19 +88,19 @@ def test_nan_never_passes(reading, bad, place):
     pairs = [([1.0, 2.0], [1.0, 2.0])] * 2
     pairs[place] = ([1.0, 2.0], [1.0, bad])
     check = verdict(pairs, reading, max_probability_error=1, min_cosine=0)
-    assert "non-finite-output" in codes(check)
+    assert "non-finite-output" in errors(check)
     assert check.metrics[check.details["gate"]["metric"]] is None
 
 
 def test_a_flip_between_near_equals_is_a_tie():
     check = verdict([(logits(0.5, 0.5), logits(0.499, 0.501))])
-    assert (check.status, codes(check, "info")) == ("pass", {"argmax-tie"})
+    assert (check.status, severities(check)) == ("pass", {"argmax-tie": "info"})
     assert (check.metrics["argmax_agreement"], check.metrics["strict_argmax_agreement"]) == (1, 0)
 
 
 def test_a_flip_beyond_the_limit_is_no_tie():
     check = verdict([(logits(0.51, 0.49), logits(0.45, 0.55)), (logits(0.9, 0.1),) * 2])
-    assert {"argmax-mismatch", "probability-error"} <= codes(check)
+    assert {"argmax-mismatch", "probability-error"} <= errors(check)
     assert check.metrics["argmax_agreement"] == 0.5
 
 
@@ -133,14 +133,14 @@ def test_a_shift_of_all_logits_matters_only_to_sigmoids():
 def test_cosine():
     check = verdict([([1.0, 0.0], [math.cos(0.1), math.sin(0.1)])], "embedding")
     assert check.metrics["min_cosine"] == pytest.approx(math.cos(0.1))
-    assert "low-cosine" in codes(check)
+    assert "low-cosine" in errors(check)
     assert verdict([([1.0, 0.0], [0.0, 0.0])], "embedding").status == "fail"
 
 
 def test_psnr():
     want = np.linspace(0, 10, 9)
     assert verdict([(want, want + 0.1)], "tensors").metrics["min_psnr"] == pytest.approx(40)
-    assert "low-psnr" in codes(verdict([(want, want + 0.2)], "tensors"))
+    assert "low-psnr" in errors(verdict([(want, want + 0.2)], "tensors"))
     assert verdict([(want * 0, want * 0 + 1e-3)], "tensors").status == "fail"
 
 

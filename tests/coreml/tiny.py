@@ -1,6 +1,5 @@
 """Tiny random checkpoints, and a way to check one as the workflow would."""
 
-import json
 import string
 
 import torch
@@ -67,11 +66,6 @@ def decision_checkpoint(folder, family, **head):
     return folder / "adapter"
 
 
-def write_rows(path, rows):
-    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
-    return str(path)
-
-
 def records(folder, **settings):
     """Every step's record, by its folder below `models/m/`."""
     found = run_steps(plan("m", ModelSettings.model_validate(settings)), folder / "results")
@@ -81,12 +75,3 @@ def records(folder, **settings):
 def checks(folder, **settings):
     found = records(folder, **settings).items()
     return {name: record.result.check for name, record in found if record.result.check}
-
-
-def codes(check, severity="error"):
-    return {finding.code for finding in check.findings if finding.severity == severity}
-
-
-def finding(check, code):
-    (found,) = [finding for finding in check.findings if finding.code == code]
-    return found

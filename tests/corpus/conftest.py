@@ -2,12 +2,12 @@ from functools import partial
 
 import pytest
 
-from tests.corpus.corpora import check_corpus
+from tests.corpus.corpora import run_corpus
 
 
 @pytest.fixture
 def check(tmp_path):
-    return partial(check_corpus, tmp_path / "results")
+    return partial(run_corpus, tmp_path / "results")
 
 
 @pytest.fixture(scope="session")

@@ -16,20 +16,6 @@ PROSE = [json.loads(line)["text"] for line in EXAMPLE.read_text().splitlines()[:
 SPAM = "spam " * 40
 
 
-def jsonl(rows):
-    return "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows)
-
-
-def write(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(content if isinstance(content, bytes) else content.encode())
-    return path
-
-
-def write_texts(path, texts):
-    return write(path, jsonl({"text": text} for text in texts))
-
-
 @dataclass
 class Outcome:
     folder: Path
@@ -59,6 +45,6 @@ class Outcome:
         return (self.folder / name).read_bytes()
 
 
-def check_corpus(results, path, **settings):
+def run_corpus(results, path, **settings):
     given = CorpusSettings.model_validate({"path": path, "model": None, **settings})
     return Outcome(results / "corpora" / "c", run_steps(plan("c", given), results))

@@ -9,7 +9,9 @@ from shipworthy.core.store import Store
 from shipworthy.corpus import filter as filter_step
 from shipworthy.corpus.plan import plan
 from shipworthy.corpus.settings import CorpusSettings
-from tests.corpus.corpora import EXAMPLE, PROSE, SPAM, jsonl, write, write_texts
+from tests.checks import unchecked
+from tests.corpus.corpora import EXAMPLE, PROSE, SPAM
+from tests.files import jsonl, write, write_texts
 
 MODEL = "distilbert/distilgpt2"
 LIMITS = {"text_field": "text", "model": MODEL, "max_perplexity": 1000, "min_coherence": 0.3}
@@ -101,7 +103,7 @@ def test_thresholds_by_value_and_by_percentile(check, tiny, reference, tmp_path)
     assert outcome.scores["reason"] == (
         ["low_perplexity"] + [None] * 8 + ["high_perplexity"] * 2 + ["too_short"]
     )
-    assert "the level of perplexity" in [item.what for item in outcome.check.not_checked]
+    assert "the level of perplexity" in unchecked(outcome.check)
     median = outcome.check.metrics["perplexity_quantiles"]["p50"]
     assert median == pytest.approx(reference.perplexity(texts[5]), rel=1e-4)
     assert check(path, max_perplexity=median, **both).kept_texts == texts[1:6]
@@ -146,7 +148,7 @@ def test_junk_after_the_first_window_is_scored_or_said_to_be_unseen(check, tmp_p
 def test_a_threshold_without_a_model_is_reported(check, tmp_path):
     outcome = check(write_texts(tmp_path / "a.jsonl", PROSE), max_perplexity=2)
     assert "threshold-unused" in outcome.findings
-    assert "perplexity" in [item.what for item in outcome.check.not_checked]
+    assert "perplexity" in unchecked(outcome.check)
 
 
 def test_kept_text_holds_the_prompt_though_only_the_answer_is_scored(check, tmp_path):

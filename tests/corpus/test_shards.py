@@ -12,8 +12,9 @@ from shipworthy.corpus.resources import shard_memory, shard_minutes
 from shipworthy.corpus.scoring.scorer import Scorer
 from shipworthy.corpus.settings import CorpusSettings, ScoreSettings
 from shipworthy.corpus.shards import blocks_of, deal
-from tests.corpus.corpora import check_corpus, write_texts
+from tests.corpus.corpora import run_corpus
 from tests.corpus.models import TEXTS, save_model
+from tests.files import write_texts
 
 ROWS = [f"{TEXTS[i % 7]} {TEXTS[i % 11]} Row {i}." for i in range(100)]
 
@@ -38,7 +39,7 @@ def seen(monkeypatch):
 
 def test_the_number_of_shards_changes_no_byte(tmp_path, corpus, tiny, reference):
     one, *others = (
-        check_corpus(tmp_path / f"{n}", corpus, model=tiny, shards=n, max_perplexity_percentile=90)
+        run_corpus(tmp_path / f"{n}", corpus, model=tiny, shards=n, max_perplexity_percentile=90)
         for n in (1, 3, 9)
     )
     assert one.scores["perplexity"][-1] == pytest.approx(reference.perplexity(ROWS[19]), rel=1e-4)
@@ -122,7 +123,7 @@ def test_a_damaged_cache_changes_no_score(check, corpus, tiny, tmp_path, damage)
 
 
 def test_a_killed_shard_resumes_to_the_same_bytes(tmp_path, corpus, tiny, seen, monkeypatch):
-    undisturbed = check_corpus(tmp_path / "calm", corpus, model=tiny)
+    undisturbed = run_corpus(tmp_path / "calm", corpus, model=tiny)
     seen.clear()
     score = Scorer.score
 
@@ -133,8 +134,8 @@ def test_a_killed_shard_resumes_to_the_same_bytes(tmp_path, corpus, tiny, seen, 
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Scorer, "score", killed)
-        check_corpus(tmp_path / "killed", corpus, model=tiny)
-    resumed = check_corpus(tmp_path / "killed", corpus, model=tiny)
+        run_corpus(tmp_path / "killed", corpus, model=tiny)
+    resumed = run_corpus(tmp_path / "killed", corpus, model=tiny)
     assert sorted(seen) == sorted(ROWS)
     assert resumed.bytes("scores.parquet") == undisturbed.bytes("scores.parquet")
 

@@ -58,14 +58,6 @@ def check_samples(samples, **options):
     return check(save("set.pt", samples), **options)
 
 
-def found(result):
-    return {finding.code: finding.severity for finding in result.findings}
-
-
-def unchecked(result):
-    return [item.what for item in result.not_checked]
-
-
 def read(path):
     """The file's samples as the reader sees them, with torch tensors made from its blocks."""
     return [_rebuilt(s, batch.reader) for batch in read_batches(Path(path)) for s in batch.samples]

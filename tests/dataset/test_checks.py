@@ -6,18 +6,17 @@ from pathlib import Path
 import pytest
 import torch
 
+from tests.checks import severities, unchecked
 from tests.dataset.samples import (
     WIDTH,
     check,
     check_samples,
     clean_set,
     features,
-    found,
     offset_tokens,
     raw_tokens,
     sample,
     save,
-    unchecked,
 )
 
 
@@ -158,13 +157,13 @@ def test_a_leak_is_blamed_on_validation_and_is_never_tolerated():
 )
 def test_shared_audio_or_text_under_other_features_is_a_warning(changes):
     result = check(splits=splits([sample(100, **changes)]))
-    assert found(result) == {"split-shared-content": "warning"}
+    assert severities(result) == {"split-shared-content": "warning"}
 
 
 def test_blank_features_are_not_a_leak():
     blank = {"whisper_features": torch.zeros(50, WIDTH)}
     result = check(splits=splits([sample(1, **blank)], [sample(2, **blank)]))
-    assert found(result) == {"features-constant": "error"}
+    assert severities(result) == {"features-constant": "error"}
 
 
 def test_a_glob_that_puts_one_file_in_both_splits_fails():
@@ -177,11 +176,11 @@ def test_splits_are_taken_from_the_names_in_a_folder():
     Path("data").mkdir()
     save("data/train-0.pt", clean_set(3))
     save("data/Val.PT", [sample(2)])
-    assert found(check("data")) == {"split-overlap": "error"}
+    assert severities(check("data")) == {"split-overlap": "error"}
 
 
 def test_raw_and_offset_files_do_not_mix_whatever_the_tolerance():
     save("a.pt", clean_set(9))
     save("b.pt", [sample(20, snac_tokens=offset_tokens(20))])
     result = check("*.pt", max_invalid_fraction=0.5)
-    assert (result.status, found(result)) == ("fail", {"audio-tokens-mixed": "error"})
+    assert (result.status, severities(result)) == ("fail", {"audio-tokens-mixed": "error"})

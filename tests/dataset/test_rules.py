@@ -6,17 +6,16 @@ import numpy as np
 import pytest
 import torch
 
+from tests.checks import severities, unchecked
 from tests.dataset.samples import (
     OFFSETS,
     WIDTH,
     check_samples,
     clean_set,
     features,
-    found,
     offset_tokens,
     raw_tokens,
     sample,
-    unchecked,
 )
 
 FLOATS = [
@@ -184,7 +183,7 @@ def test_another_codec_and_other_field_names():
 @pytest.mark.parametrize("item", [None, 3, "text", [1], (1, 2), torch.tensor(1.0)])
 def test_an_item_that_is_not_a_dict(item):
     result = check_samples([item, sample(1)])
-    assert found(result) == {"sample-not-a-dict": "error"}
+    assert severities(result) == {"sample-not-a-dict": "error"}
     assert result.metrics["valid"] == 1
 
 
@@ -197,7 +196,11 @@ def test_a_missing_field_is_named_with_its_nearest_spelling():
 
 def test_every_fault_of_a_sample_is_reported_and_the_sample_counted_once():
     result = check_samples([{"whisper_features": 1, "snac_tokens": 2, "text": 3}])
-    assert set(found(result)) == {"features-type", "audio-tokens-type", "optional-field-invalid"}
+    assert set(severities(result)) == {
+        "features-type",
+        "audio-tokens-type",
+        "optional-field-invalid",
+    }
     assert result.metrics["invalid"] == 1
 
 
@@ -280,7 +283,7 @@ def test_text_tokens_outside_the_vocabulary(ids, position):
 @pytest.mark.parametrize("ids", [[1, 100], np.array([1, 100]), torch.tensor([[1, 100]])])
 def test_ids_in_the_wrong_container_are_still_held_to_the_vocabulary(ids):
     result = check_samples([sample(1, text_tokens=ids)], text_vocabulary_size=100)
-    assert found(result)["text-token-outside-vocabulary"] == "error"
+    assert severities(result)["text-token-outside-vocabulary"] == "error"
 
 
 def test_the_vocabulary_is_checked_only_where_its_size_is_known():

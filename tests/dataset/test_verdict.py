@@ -6,18 +6,17 @@ import pytest
 import torch
 
 from shipworthy.dataset.in_memory import check_in_memory
+from tests.checks import severities, unchecked
 from tests.dataset.samples import (
     WIDTH,
     check,
     check_samples,
     clean_set,
     features,
-    found,
     raw_tokens,
     sample,
     save,
     settings,
-    unchecked,
 )
 
 
@@ -69,7 +68,7 @@ def test_statistics_cover_the_valid_samples():
 )
 def test_errors_within_the_tolerance_are_warnings(fraction, status, severity):
     result = check_samples([*clean_set(7), None, None, None], max_invalid_fraction=fraction)
-    assert (result.status, found(result)) == (status, {"sample-not-a-dict": severity})
+    assert (result.status, severities(result)) == (status, {"sample-not-a-dict": severity})
     assert result.metrics["invalid"] == 3
 
 
@@ -78,7 +77,7 @@ def test_a_severity_can_be_raised_and_lowered():
     assert (raised.status, raised.metrics["valid"]) == ("fail", 1)
     blank = [sample(1, whisper_features=torch.zeros(9, WIDTH))]
     lowered = check_samples(blank, severities={"features-constant": "info"})
-    assert (lowered.status, found(lowered)) == ("pass", {"features-constant": "info"})
+    assert (lowered.status, severities(lowered)) == ("pass", {"features-constant": "info"})
 
 
 def test_max_samples_counts_through_the_files_and_says_so():
@@ -115,5 +114,5 @@ def test_an_unreadable_file_stops_a_pass_but_hides_no_finding(tmp_path):
     assert (result.status, result.cause, result.metrics["valid"]) == ("error", "a.pt is empty.", 4)
     save("c.pt", [None])
     result = check("*.pt")
-    assert (result.status, found(result)["sample-not-a-dict"]) == ("fail", "error")
+    assert (result.status, severities(result)["sample-not-a-dict"]) == ("fail", "error")
     assert "a.pt" in unchecked(result)

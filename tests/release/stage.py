@@ -88,7 +88,3 @@ class Stage:
 
     def text(self, name):
         return (self.results / name).read_text("utf-8")
-
-
-def codes(check):
-    return {finding.code for finding in check.findings}

@@ -9,7 +9,7 @@ from shipworthy.core.facts import CheckpointIdentity, Facts, TokenizerIdentity
 from shipworthy.core.overlap import fingerprint
 from shipworthy.core.settings import Links
 from shipworthy.core.steps import Result
-from tests.release.stage import codes
+from tests.checks import codes
 
 WEIGHTS = CheckpointIdentity(
     weights_sha256="w", config={"layers": 2, "theta": 10}, saved_by="5.0", embedding_rows=100

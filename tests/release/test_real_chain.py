@@ -13,7 +13,7 @@ from shipworthy.core.store import Store
 from shipworthy.release.summary import write_summary
 from shipworthy.workflow.config import parse_config
 from shipworthy.workflow.plan import plan_release
-from tests.release.stage import codes
+from tests.checks import codes
 
 pytestmark = pytest.mark.slow
 

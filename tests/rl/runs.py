@@ -118,17 +118,3 @@ def records(path, results, **settings):
 
 def check(path, results, **settings):
     return records(path, results, **settings)["rl/x"].result.check
-
-
-def errors(check):
-    assert check.cause is None
-    return {finding.code for finding in check.findings if finding.severity == "error"}
-
-
-def finding(check, code):
-    (found,) = (finding for finding in check.findings if finding.code == code)
-    return found
-
-
-def skipped(check):
-    return {entry.what for entry in check.not_checked}

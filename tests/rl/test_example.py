@@ -13,7 +13,8 @@ from shipworthy.core.direct import run_steps
 from shipworthy.core.overlap import Fingerprint, fingerprint
 from shipworthy.rl.plan import EXAMPLES, plan
 from shipworthy.rl.settings import RunSettings
-from tests.rl.runs import EVIDENCE, PILOT, audit, errors, finding, read, records, sha256
+from tests.checks import errors, finding
+from tests.rl.runs import EVIDENCE, PILOT, audit, read, records, sha256
 
 
 @pytest.fixture(scope="module")

@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from tests.checks import errors, finding, unchecked
 from tests.rl.groups import CENTRED, REWARDS, asked
-from tests.rl.runs import errors, finding, skipped, write
+from tests.rl.runs import write
 
 SCALED = {
     "group": CENTRED / (REWARDS.std(1, ddof=1, keepdims=True) + 1e-4),
@@ -47,7 +48,7 @@ def test_trl_logs_pass_under_each_common_scaling(tmp_path, audit_logs, scaling):
     assert (result.status, result.findings) == ("pass", ())
     assert (result.metrics["advantage_scaling"], result.metrics["groups"]) == (scaling, 6)
     assert result.metrics["no_signal_share"] == pytest.approx(1 / 3)
-    assert {"loss masks and sampled spans", "lineage and the merge"} <= skipped(result)
+    assert {"loss masks and sampled spans", "lineage and the merge"} <= unchecked(result)
 
 
 def mixed(rows):
@@ -119,8 +120,8 @@ def test_verl_dumps_pass_with_their_groups_scattered(tmp_path, audit_logs, uid):
     result = audit_logs("verl")
     assert (result.status, result.findings, result.metrics["groups"]) == ("pass", (), 9)
     assert result.metrics["mean_reward"] == pytest.approx(REWARDS.mean())
-    assert {"advantages", "7 steps from 1 to 10"} <= skipped(result)
-    assert ("groups that mix prompts" in skipped(result)) != uid
+    assert {"advantages", "7 steps from 1 to 10"} <= unchecked(result)
+    assert ("groups that mix prompts" in unchecked(result)) != uid
 
 
 @pytest.mark.parametrize(

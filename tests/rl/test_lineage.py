@@ -6,6 +6,7 @@ import pytest
 
 from shipworthy.rl.paired import compare
 from shipworthy.rl.pilot.run import Access
+from tests.checks import errors, finding, unchecked
 from tests.rl.runs import (
     ADAPTER,
     EVIDENCE,
@@ -16,11 +17,8 @@ from tests.rl.runs import (
     Copy,
     audit,
     check,
-    errors,
-    finding,
     read,
     sha256,
-    skipped,
     write,
 )
 
@@ -171,7 +169,7 @@ def test_a_baseline_of_zero_shows_no_retention(run):
     result = run.audit()
     assert result.status == "pass"
     assert finding(result, "retention-baseline-zero").severity == "warning"
-    assert "retention" in skipped(result)
+    assert "retention" in unchecked(result)
 
 
 PLUGINS = """

@@ -10,7 +10,8 @@ from transformers import AutoModelForCausalLM, GPT2Config
 
 from shipworthy.core.findings import NotChecked
 from shipworthy.rl.pilot import merge
-from tests.rl.runs import PILOT, errors, read, write
+from tests.checks import errors
+from tests.rl.runs import PILOT, read, write
 
 
 def merged_by_peft(folder, model, size=0.05, **lora):

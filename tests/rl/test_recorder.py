@@ -16,8 +16,9 @@ from trl import GRPOConfig, GRPOTrainer
 from shipworthy.rl import record
 from shipworthy.rl.environment import Orders, environment_reward
 from shipworthy.rl.pilot.replay import Plugins
+from tests.checks import errors, unchecked
 from tests.rl import own_code
-from tests.rl.runs import EVIDENCE, PILOT, audit, check, errors, read, skipped
+from tests.rl.runs import EVIDENCE, PILOT, audit, check, read
 
 TASKS = [row["task"] for row in read(PILOT / "train.jsonl")]
 QUESTIONS = read(PILOT / "retention-tasks.jsonl")
@@ -94,7 +95,7 @@ def test_rollouts_that_a_tight_budget_cut_off_pass(tmp_path, budget, ending):
     assert seen[ending]
     result = audit(tmp_path / "run", rescore=16)
     assert (result.status, result.findings) == ("pass", ())
-    assert skipped(result) == {*NO_STAGES, "the values of by_place"}
+    assert unchecked(result) == {*NO_STAGES, "the values of by_place"}
     assert result.metrics["truncation_rate"] > 0
 
 
@@ -109,13 +110,13 @@ def test_a_users_own_environment_and_rewards_are_replayed_once_they_are_named(tm
     recorded(tmp_path, parts, reward_weights=[0.3], max_completion_length=26, scale_rewards="batch")
     unnamed = audit(tmp_path / "run")
     assert unnamed.status == "pass"
-    assert "the environment's observations and scores" in skipped(unnamed)
+    assert "the environment's observations and scores" in unchecked(unnamed)
     plugins = {
         "environment": f"{own_code.__file__}:Shop",
         "rewards": f"{own_code.__file__}:brevity",
     }
     named = check(tmp_path / "run", tmp_path / "results", **plugins)
-    assert (named.status, skipped(named)) == ("pass", NO_STAGES)
+    assert (named.status, unchecked(named)) == ("pass", NO_STAGES)
     assert "tool-replay-mismatch" in errors(
         audit(tmp_path / "run", plugins=Plugins(own_code.Generous))
     )
@@ -139,7 +140,7 @@ def test_tools_without_an_environment(tmp_path):
     result = audit(
         tmp_path / "run", rescore=16, plugins=Plugins(None, [own_code.lookup], [own_code.brevity])
     )
-    assert (result.status, skipped(result)) == ("pass", NO_STAGES)
+    assert (result.status, unchecked(result)) == ("pass", NO_STAGES)
     assert result.metrics["tool_error_rate"] > 0
 
 
@@ -186,7 +187,7 @@ def test_a_model_made_in_memory_is_kept_and_bfloat16_raises_no_alarm(tmp_path):
     result = audit(tmp_path / "run", rescore=32)
     assert (tmp_path / "run/parent/model.safetensors").is_file()
     assert (result.findings, result.metrics["groups"]) == ((), 8)
-    assert "the merge" not in skipped(result)
+    assert "the merge" not in unchecked(result)
 
 
 def test_what_the_loss_is_given_is_what_is_recorded(tmp_path):

@@ -6,7 +6,8 @@ import json
 import pytest
 from tokenizers import Tokenizer
 
-from tests.rl.runs import EVIDENCE, PILOT, TRAINING, errors, finding, read, skipped
+from tests.checks import errors, finding, unchecked
+from tests.rl.runs import EVIDENCE, PILOT, TRAINING, read
 
 ROWS = read(PILOT / EVIDENCE)
 WIN = next(n for n, row in enumerate(ROWS) if row["score"]["success"])
@@ -202,7 +203,7 @@ def test_a_run_without_our_optional_fields_passes_and_says_what_it_lacks(run):
                 del span["logprobs"]
     check = run.audit(rescore=8)
     assert check.status == "pass"
-    assert {"advantages", "that the claimed policy sampled the rollouts"} <= skipped(check)
+    assert {"advantages", "that the claimed policy sampled the rollouts"} <= unchecked(check)
 
 
 def damaged(line):

@@ -5,8 +5,10 @@ import json
 import pytest
 from tokenizers import Tokenizer
 
+from tests.checks import errors, finding, unchecked
+from tests.files import LFS_POINTER
 from tests.rl.groups import CENTRED, REWARDS, asked
-from tests.rl.runs import PILOT, errors, finding, skipped, write
+from tests.rl.runs import PILOT, write
 
 TOKENIZER = Tokenizer.from_file(str(PILOT / "parent/tokenizer.json"))
 
@@ -62,7 +64,7 @@ def test_verifiers_results_pass_and_give_their_rates(tmp_path, audit_logs):
     result = audit_logs("verifiers", tokenizer=str(PILOT / "parent"))
     assert (result.status, result.findings) == ("pass", ())
     assert result.metrics["truncation_rate"] == result.metrics["tool_error_rate"] == 0.25
-    assert not {"advantages", "the tie of tokens to messages"} & skipped(result)
+    assert not {"advantages", "the tie of tokens to messages"} & unchecked(result)
 
 
 @pytest.mark.parametrize(
@@ -86,12 +88,8 @@ def test_a_fault_in_verifiers_results_has_its_code(tmp_path, audit_logs, plant, 
     rows = results_rows()
     plant(rows)
     write(tmp_path / "logs/results.jsonl", rows)
-    assert finding(audit_logs("verifiers", tokenizer=str(PILOT / "parent")), code).where[
-        "line"
-    ] in (
-        1,
-        4,
-    )
+    result = audit_logs("verifiers", tokenizer=str(PILOT / "parent"))
+    assert finding(result, code).where["line"] in (1, 4)
 
 
 def test_an_early_evaluation_dump_passes(tmp_path, audit_logs):
@@ -168,7 +166,7 @@ def test_a_group_that_prime_rl_thinned_out_is_no_error(tmp_path, audit_logs):
     write_traces(tmp_path, episodes()[1:])
     result = audit_logs("verifiers")
     assert (result.status, finding(result, "group-size").severity) == ("pass", "warning")
-    assert "the advantages of 1 groups" in skipped(result)
+    assert "the advantages of 1 groups" in unchecked(result)
 
 
 @pytest.mark.parametrize(
@@ -193,7 +191,7 @@ def test_a_fault_in_prime_rl_traces_has_its_code(tmp_path, audit_logs, plant, co
 def test_logs_with_no_rollout_do_not_pass(tmp_path, audit_logs):
     write(tmp_path / "logs/results.jsonl", [])
     assert errors(audit_logs("verifiers")) == {"nothing-evaluated"}
-    (tmp_path / "logs/results.jsonl").write_text("version https://git-lfs.github.com/spec/v1\n")
+    (tmp_path / "logs/results.jsonl").write_text(LFS_POINTER)
     assert "Git LFS" in finding(audit_logs("verifiers"), "evidence-missing").message
     assert "check `path` and `format`" in audit_logs("trl").cause
 
@@ -204,4 +202,4 @@ def test_a_thinned_out_group_must_still_rank_its_rollouts_by_reward(tmp_path, au
     write_traces(tmp_path, rows)
     assert errors(audit_logs("verifiers")) == {"advantage-mismatch"}
     unknown = audit_logs("verifiers", advantage_scaling="other")
-    assert (unknown.status, "advantages" in skipped(unknown)) == ("pass", True)
+    assert (unknown.status, "advantages" in unchecked(unknown)) == ("pass", True)

@@ -88,19 +88,6 @@ def exported_pair(folder, sidecar=None, contract=None, **options):
     return Pair(folder, **settings, **contract)
 
 
-def errors(check):
-    return {finding.code for finding in check.findings if finding.severity == "error"}
-
-
-def warnings(check):
-    return {finding.code for finding in check.findings if finding.severity == "warning"}
-
-
-def finding(check, code):
-    (found,) = (finding for finding in check.findings if finding.code == code)
-    return found
-
-
 def added_token(content, id, **flags):
     names = ("single_word", "lstrip", "rstrip", "normalized", "special")
     return {"id": id, "content": content, **dict.fromkeys(names, False), **flags}

@@ -1,7 +1,8 @@
 import pytest
 
 from shipworthy.tokenizer.chat import check_chat, conversations
-from tests.tokenizer.pairs import errors, exported_pair, finding, warnings
+from tests.checks import errors, finding, unchecked, warnings
+from tests.tokenizer.pairs import exported_pair
 
 pytestmark = pytest.mark.usefixtures("short_sweep")
 
@@ -62,7 +63,7 @@ def test_a_missing_template(pair):
 def test_a_template_is_not_vouched_for_without_the_chat_tokens(pair):
     check = pair.check(chat=None)
     assert check.metrics["conversations"] == 0
-    assert "the chat template" in [gap.what for gap in check.not_checked]
+    assert "the chat template" in unchecked(check)
 
 
 def test_bos_twice(tmp_path):

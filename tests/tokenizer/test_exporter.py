@@ -5,7 +5,8 @@ from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 from transformers import AutoTokenizer
 
-from tests.tokenizer.pairs import EXAMPLE, errors, exported_pair, finding
+from tests.checks import errors, finding
+from tests.tokenizer.pairs import EXAMPLE, exported_pair
 
 CHAT = {"user": "<u>", "assistant": "<a>", "end_of_turn": "</s>", "system": "<sys>"}
 FAIRSEQ = {"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}

@@ -6,7 +6,8 @@ import pytest
 from sentencepiece import SentencePieceProcessor
 from tokenizers import Tokenizer
 
-from tests.tokenizer.pairs import added_token, errors, exported_pair, finding, warnings
+from tests.checks import errors, finding, warnings
+from tests.tokenizer.pairs import added_token, exported_pair
 
 METASPACE = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "first", "split": False}
 

@@ -4,7 +4,8 @@ import unicodedata
 
 import pytest
 
-from tests.tokenizer.pairs import Pair, errors, finding
+from tests.checks import errors, finding
+from tests.tokenizer.pairs import Pair
 
 pytestmark = pytest.mark.slow
 

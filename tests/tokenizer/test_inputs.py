@@ -13,24 +13,24 @@ from shipworthy.core.errors import CannotCheck
 from shipworthy.tokenizer.corpus import read_texts
 from shipworthy.tokenizer.inputs import read_sidecar
 from shipworthy.tokenizer.settings import MAX_TEXT_LENGTH, TokenizerSettings
-from tests.tokenizer.pairs import finding
+from tests.checks import finding, unchecked
+from tests.files import LFS_POINTER
 
 pytestmark = pytest.mark.usefixtures("short_sweep")
 
-POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 499723\n"
 TEXTS = ["the ship", " a\u2028b ", "née"]
 
 
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("train/tokenizer.model", POINTER, "Git LFS pointer"),
+        ("train/tokenizer.model", LFS_POINTER.encode(), "Git LFS pointer"),
         ("train/tokenizer.model", b"", "not a SentencePiece model"),
         ("train/tokenizer.model", b'{"version": "1.0"}', "not a SentencePiece model"),
         ("train/tokenizer.model", None, "does not exist"),
         ("train/special_tokens.json", b'{"<EOS>": 2,}', "not valid JSON"),
         ("train/special_tokens.json", None, "does not exist"),
-        ("hf/tokenizer.json", POINTER, "Git LFS pointer"),
+        ("hf/tokenizer.json", LFS_POINTER.encode(), "Git LFS pointer"),
         ("hf/tokenizer.json", b'{"version": "1.0", "mo', "cannot be loaded"),
         ("hf/tokenizer.json", None, "has no tokenizer.json"),
         ("hf/tokenizer_config.json", b"{", "not valid JSON"),
@@ -106,7 +106,7 @@ def test_a_file_in_no_known_format_is_listed_as_not_checked(pair, tmp_path):
         (tmp_path / "texts" / name).write_text("the ship\n")
     check = pair.check(corpus=tmp_path / "texts")
     assert check.metrics["corpus_rows"] == 1
-    assert "b.docx" in [gap.what for gap in check.not_checked]
+    assert "b.docx" in unchecked(check)
 
 
 def test_each_message_of_a_conversation_is_a_text(tmp_path):

@@ -7,7 +7,8 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoTokenizer, TokenizersBackend
 
-from tests.tokenizer.pairs import EXAMPLE, Pair, errors, finding, warnings
+from tests.checks import errors, finding, unchecked, warnings
+from tests.tokenizer.pairs import EXAMPLE, Pair
 
 TEMPLATE = (
     "{% if tools %}{{ tools | tojson }}{% endif %}"
@@ -132,13 +133,13 @@ def wrap(pair, text="text"):
 def test_a_wrapper_alone_says_what_it_cannot_vouch_for(pair):
     check = pair.check(reference=wrap(pair), sentencepiece=None, special_tokens=None)
     assert (check.status, check.findings) == ("pass", ())
-    assert {"each id's piece", "decoding of special tokens"} <= {x.what for x in check.not_checked}
+    assert {"each id's piece", "decoding of special tokens"} <= unchecked(check)
 
 
 def test_a_wrapper_overrules_the_model(pair):
     check = pair.check(reference=wrap(pair, "text.replace('\\t', ' ')"), repair=True)
     assert finding(check, "whitespace-handling").where["text"] == "\t"
-    assert "a corrected export" in [gap.what for gap in check.not_checked]
+    assert "a corrected export" in unchecked(check)
 
 
 def test_a_wrapper_that_raises_is_no_verdict_on_the_export(pair):

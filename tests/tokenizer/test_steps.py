@@ -8,7 +8,8 @@ from transformers import AutoTokenizer
 
 from shipworthy.core.digests import Digests
 from shipworthy.core.identity import identify_tokenizer
-from tests.tokenizer.pairs import errors, exported_pair, finding
+from tests.checks import errors, finding
+from tests.tokenizer.pairs import exported_pair
 
 pytestmark = pytest.mark.usefixtures("short_sweep")
 

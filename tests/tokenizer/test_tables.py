@@ -8,7 +8,8 @@ import pytest
 from safetensors.numpy import save_file
 
 from shipworthy.tokenizer.model_files import check_config_ids, check_rows
-from tests.tokenizer.pairs import added_token, errors, exported_pair, finding, warnings
+from tests.checks import errors, finding, unchecked, warnings
+from tests.tokenizer.pairs import added_token, exported_pair
 
 pytestmark = pytest.mark.usefixtures("short_sweep")
 
@@ -33,7 +34,7 @@ def test_special_tokens_with_swapped_ids(pair):
 def test_a_token_that_neither_side_has_is_no_agreement(pair):
     check = pair.check(chat=pair.settings["chat"] | {"user": "<human>"})
     assert errors(check) == {"special-token-missing"}
-    assert "the chat template" in [gap.what for gap in check.not_checked]
+    assert "the chat template" in unchecked(check)
 
 
 def test_a_newline_must_have_its_id(pair):
@@ -99,7 +100,7 @@ def test_the_embeddings_rows(pair, rows, expected):
     save_file(weights, pair.hf / "model.safetensors")
     check = pair.check()
     assert errors(check) == expected
-    assert "the embedding's rows" not in [gap.what for gap in check.not_checked]
+    assert "the embedding's rows" not in unchecked(check)
 
 
 def test_batching_is_a_warning_until_the_config_says_what_training_did(pair):

@@ -1,6 +1,5 @@
 """What holds alike in every domain."""
 
-import json
 import shutil
 from pathlib import Path
 
@@ -13,10 +12,10 @@ from shipworthy.dataset import DatasetSettings, check_dataset
 from shipworthy.rl import RunSettings, check_run
 from shipworthy.tokenizer import TokenizerSettings, check_tokenizer
 from shipworthy.workflow.config import parse_config
+from tests.files import LFS_POINTER, write_rows, write_texts
 from tests.workflow.project import ROOT, SENTENCES
 
 PILOT = ROOT / "examples/rl-pilot"
-POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n"
 
 
 @pytest.fixture(autouse=True)
@@ -25,12 +24,8 @@ def folder(tmp_path, monkeypatch):
     Path("data").mkdir()
 
 
-def write_rows(path, rows):
-    Path(path).write_text("".join(json.dumps(row) + "\n" for row in rows))
-
-
 def corpus():
-    write_rows("data/1.jsonl", [{"text": text} for text in SENTENCES])
+    write_texts(Path("data/1.jsonl"), SENTENCES)
     return check_corpus, CorpusSettings(path="data", model=None), "data/2.jsonl"
 
 
@@ -43,7 +38,7 @@ def tokenizer():
 
 def rl():
     rows = [{"input": "q", "output": str(n), "score": n, "step": 1} for n in range(2)]
-    write_rows("data/1.jsonl", rows)
+    write_rows(Path("data/1.jsonl"), rows)
     return check_run, RunSettings(path="data", format="verl"), "data/2.jsonl"
 
 
@@ -65,7 +60,7 @@ def test_a_new_shard_that_is_not_really_there_ends_a_pass(domain):
     assert "is a link to nothing" in broken.findings[0].message
 
     Path(shard).unlink()
-    Path(shard).write_text(POINTER)
+    Path(shard).write_text(LFS_POINTER)
     pointer = check(settings, name="x", results="out")
     assert pointer.status != "pass"
     assert "is a Git LFS pointer" in pointer.findings[0].message
@@ -81,7 +76,7 @@ def test_without_a_results_folder_nothing_is_left(domain):
 
 def test_a_model_gives_a_check_for_each_package_and_says_which_are_optional():
     shutil.copytree(PILOT / "merged-checkpoint", "model")
-    Path("model/model.safetensors").write_text(POINTER)
+    Path("model/model.safetensors").write_text(LFS_POINTER)
     settings = ModelSettings(task="causal-lm", checkpoint="model", optional_variants="int8")
     checks = check_model(settings)
     assert [(c.id, c.optional) for c in checks] == [

@@ -12,10 +12,10 @@ from coremltools.converters.mil.mil import types
 from shipworthy.core.errors import CannotCheck
 from shipworthy.coreml.executor import describe, load
 from tests.coreml.executor.packages import build, convert, normal, trace
+from tests.files import LFS_POINTER
 
 MODEL = "Data/com.apple.CoreML/model.mlmodel"
 WEIGHTS = "Data/com.apple.CoreML/weights/weight.bin"
-POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 ARRAYS = {"x": normal(1, 16)}
 WEIGHT = normal(8, 16, seed=1)
 
@@ -49,7 +49,7 @@ def edit(package, change):
     ("damage", "cause"),
     [
         (lambda path: path.unlink(), "is incomplete"),
-        (lambda path: path.write_text(POINTER), "Git LFS pointer"),
+        (lambda path: path.write_text(LFS_POINTER), "Git LFS pointer"),
         (lambda path: path.write_bytes(b""), "damaged|cut short"),
         (lambda path: path.write_bytes(path.read_bytes()[:-9]), "damaged|cut short"),
         (lambda path: path.write_bytes(bytes(path.stat().st_size)), "damaged"),

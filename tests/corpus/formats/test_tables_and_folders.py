@@ -4,7 +4,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from tests.corpus.corpora import PROSE, SPAM, write, write_texts
+from tests.corpus.corpora import PROSE, SPAM
+from tests.files import write, write_texts
 
 TEXTS = [PROSE[0], SPAM, None, PROSE[1]] * 600
 TABLE = pa.table(

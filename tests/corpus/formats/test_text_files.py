@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 from shipworthy.core.rows import json_rows, streams
 from shipworthy.core.rows.delimited import read_delimited
-from tests.corpus.corpora import PROSE, SPAM, jsonl, write
+from tests.corpus.corpora import PROSE, SPAM
+from tests.files import LFS_POINTER, jsonl, write
 
 TEXTS = [PROSE[2], SPAM, 'She said "café; then, tea" and left.', PROSE[0]]
 KEPT = [TEXTS[0], *TEXTS[2:]]
@@ -160,7 +161,7 @@ def test_a_tsv_that_quotes_nothing(check, tmp_path):
         ("a.csv", "".join(table().splitlines(keepends=True)[1:]), "header"),
         ("a.jsonl", jsonl(ROWS).encode("utf-16"), "encoding"),
         ("a.csv", table().encode("utf-16"), "encoding"),
-        ("a.txt", "version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        ("a.txt", LFS_POINTER, "git lfs pull"),
         ("a.csv", "id,text\n" + 'a","b\n' * 2000, "quotes do not pair up"),
         ("a.jsonl", json.dumps(ROWS), "No row of"),
         ("a.xlsx", "PK", "no file whose name ends in .jsonl"),

@@ -10,17 +10,18 @@ import numpy as np
 import pytest
 import torch
 
+from tests.checks import severities
 from tests.dataset.samples import (
     check,
     clean_set,
     exactly,
     features,
-    found,
     raw_tokens,
     read,
     sample,
     save,
 )
+from tests.files import LFS_POINTER
 
 FILE = Path("a.pt")
 
@@ -43,7 +44,7 @@ def flip_a_bit_of(tensor):
     ("content", "words"),
     [
         (b"", "is empty"),
-        (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 5\n", "Git LFS pointer"),
+        (LFS_POINTER.encode(), "Git LFS pointer"),
         (b"<html>Not found</html>", "not written by torch.save"),
         (pickle.dumps([1]), "not written by torch.save"),
         (b"PAR1" + bytes(50), "truncated or damaged Parquet"),
@@ -128,7 +129,7 @@ def test_max_samples_checks_the_checksums_of_those_samples_alone():
     flip_a_bit_of(features(2))
     assert check(FILE, max_samples=1).status == "pass"
     flip_a_bit_of(features(7))
-    assert found(check(FILE, max_samples=1)) == {"tensor-corrupt": "error"}
+    assert severities(check(FILE, max_samples=1)) == {"tensor-corrupt": "error"}
 
 
 def test_no_sample_counts_as_valid_in_a_zip_that_breaks_off():

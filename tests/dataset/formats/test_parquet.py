@@ -8,7 +8,8 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from tests.dataset.samples import WIDTH, check, clean_set, features, found, sample, save
+from tests.checks import severities
+from tests.dataset.samples import WIDTH, check, clean_set, features, sample, save
 
 
 def write(samples, feature_type=None, **options):
@@ -44,7 +45,7 @@ def test_the_same_faults_are_found_in_the_same_places(feature_type):
 
 def test_a_sample_is_the_same_sample_in_either_format():
     splits = {"train": save("a.pt", clean_set()), "validation": write([sample(2)])}
-    assert found(check(splits=splits)) == {"split-overlap": "error"}
+    assert severities(check(splits=splits)) == {"split-overlap": "error"}
 
 
 def test_half_floats_in_arrow_tensors():

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 from shipworthy.dataset.formats import reader
 from shipworthy.dataset.formats.tensors import DTYPES
+from tests.checks import severities, unchecked
 from tests.dataset.samples import (
     WIDTH,
     check,
@@ -22,11 +23,9 @@ from tests.dataset.samples import (
     clean_set,
     exactly,
     features,
-    found,
     read,
     sample,
     save,
-    unchecked,
 )
 
 quick = hypothesis_settings(max_examples=150, suppress_health_check=list(HealthCheck))
@@ -99,7 +98,7 @@ def test_the_first_value_that_is_not_finite_is_the_one_that_torch_finds(tensors,
     }
     with small_blocks(block):
         result = check("a.pt", feature_dim=4)
-    assert "tensor-corrupt" not in found(result)
+    assert "tensor-corrupt" not in severities(result)
     examples = [e for f in result.findings if f.code == "features-not-finite" for e in f.examples]
     assert {e.where["sample"]: e.where["position"] for e in examples} == expected
 
@@ -153,7 +152,7 @@ def test_every_appended_legacy_save_is_checked():
         for batch in (clean_set(300), [], [sample(400), None]):
             torch.save(batch, file, _use_new_zipfile_serialization=False)
     result = check("a.pt")
-    assert found(result) == {"sample-not-a-dict": "error", "appended-saves": "warning"}
+    assert severities(result) == {"sample-not-a-dict": "error", "appended-saves": "warning"}
     assert (result.metrics["samples"], result.findings[0].where["sample"]) == (302, 301)
     assert check("a.pt", max_samples=5).metrics["samples"] == 302
 
