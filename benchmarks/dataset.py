@@ -158,7 +158,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--gigabytes", type=float, default=1.5, help="size of the large file")
     parser.add_argument("--small-samples", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=5)
     parser.add_argument("--ten-times", action="store_true", help="also check 10 times the size")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:

@@ -6,6 +6,7 @@ token.
 
 import argparse
 import json
+import os
 import sys
 import tempfile
 from collections.abc import Callable
@@ -108,6 +109,8 @@ def main() -> None:
         whole, quarter = Path(scratch, "whole.jsonl"), Path(scratch, "quarter.jsonl")
         generate(whole, args.rollouts, args.tokens)
         generate(quarter, args.rollouts // 4, args.tokens)
+        # Writing back would slow the first measurements.
+        os.sync()
         gigabytes = whole.stat().st_size / 1e9
         fastest = apart(parse_with, orjson.loads, whole).cpu_seconds
         ours = apart(checks, whole, args.tokens)
