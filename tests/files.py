@@ -21,3 +21,12 @@ def write_rows(path, rows):
 
 def write_texts(path, texts):
     return write_rows(path, ({"text": text} for text in texts))
+
+
+def install_metadata(folder, name, version):
+    """What pip leaves of a release. First on the import path, it stands for an upgrade."""
+    info = folder / f"{name}-{version}.dist-info"
+    info.mkdir(parents=True)
+    (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
+    (info / "top_level.txt").write_text(f"{name}\n")
+    return info

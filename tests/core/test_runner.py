@@ -7,40 +7,14 @@ import pytest
 
 from shipworthy.core.direct import run_steps
 from shipworthy.core.errors import CannotCheck
-from shipworthy.core.findings import Check
 from shipworthy.core.graph import complete, must_run
 from shipworthy.core.layout import results_in
 from shipworthy.core.runner import execute
-from shipworthy.core.steps import Result, Source, Step, example_step
+from shipworthy.core.steps import Source, example_step
 from shipworthy.core.store import Store
+from tests.core.steps import GRAPH, JUDGE, MEASURE, measure, run_both, step
 
-
-@pytest.fixture(autouse=True)
-def folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "in.txt").write_text("text")
-    return tmp_path
-
-
-def step(folder, **fields):
-    return Step(folder=folder, module="none", env="fetch", domain="core", **fields)
-
-
-MEASURE = step("a/measure", sources=(Source(name="in.txt"),), deliverables=("*.out",))
-JUDGE = step("a", needs=("a/measure",), check="kind/a")
-GRAPH = complete([JUDGE, MEASURE])
-
-
-def measure(job):
-    (job.folder / "copy.out").write_text(job.read("in.txt").read_text())
-
-
-def judge(job):
-    return Result(check=Check.judge(job.check_id, [], evaluated=1))
-
-
-def run_both(first=measure):
-    return execute(MEASURE, first, Store()), execute(JUDGE, judge, Store())
+pytestmark = pytest.mark.usefixtures("folder")
 
 
 def test_a_record_holds_the_hashes_and_then_nothing_must_run():
@@ -104,31 +78,6 @@ def test_an_added_output_or_a_damaged_record_makes_a_step_stale(folder):
     assert not (folder / "results/a/measure/extra.out").exists()
     (folder / "results/a/step.json").write_text('{"key": ')
     assert must_run(GRAPH, Store()) == {"a": "it has no record"}
-
-
-def test_a_plugins_neighbours_are_inputs(folder):
-    (folder / "mine").mkdir()
-    (folder / "mine/plugin.py").write_text("from plugin_neighbour import VALUE")
-    (folder / "mine/plugin_neighbour.py").write_text("VALUE = None")
-    run_both(lambda job: job.plugin("mine/plugin.py:VALUE"))
-    assert sorted(os.listdir(folder / "mine")) == ["plugin.py", "plugin_neighbour.py"]
-    assert must_run(GRAPH, Store()) == {}
-    (folder / "mine/plugin_neighbour.py").write_text("VALUE = 1")
-    assert "a/measure" in must_run(GRAPH, Store())
-
-
-def test_so_are_the_users_files_that_it_reads_but_not_those_that_it_writes(folder):
-    (folder / "prices.txt").write_text("1")
-    (folder / "plugin.py").write_text(
-        "import json, pathlib, colorsys\n"
-        "def price():\n"
-        "    pathlib.Path('scratch.txt').write_text('2')\n"
-        "    return open('prices.txt').read() + open('scratch.txt').read()\n"
-    )
-    record, _ = run_both(lambda job: job.plugin("plugin.py:price")() and None)
-    assert set(record.inputs) == {"in.txt", "plugin.py", "prices.txt"}
-    (folder / "prices.txt").write_text("3")
-    assert must_run(GRAPH, Store())["a/measure"] == "prices.txt changed"
 
 
 def test_downloads_and_makers_come_before_their_readers_and_only_if_used():

@@ -9,6 +9,7 @@ import shutil
 import pytest
 import torch
 
+from tests.files import install_metadata
 from tests.workflow.project import SENTENCES, Project, corpus, edit_in_secret
 
 A = {"corpora/a/read", "corpora/a"}
@@ -105,6 +106,13 @@ def test_a_domains_helper_or_env_file_reruns_that_domain(settled, file):
     with (settled.code / file).open("a") as code:
         code.write("# edited\n")
     assert reruns(settled) == settled.dataset
+
+
+def test_an_upgraded_library_reruns_the_steps_that_use_it(settled):
+    info = install_metadata(settled.folder.parent / "site", "xxhash", "99.0")
+    settled.env["PYTHONPATH"] = str(info.parent)
+    assert reruns(settled) == settled.dataset
+    assert settled.record("datasets/s")["versions"]["xxhash"] == "99.0"
 
 
 def test_a_deleted_or_edited_output_is_made_again_with_what_follows(settled):

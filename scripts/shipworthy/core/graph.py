@@ -9,7 +9,8 @@ from pathlib import Path
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.layout import results_folder, within_results
-from shipworthy.core.sources import is_hub_name
+from shipworthy.core.software import Software
+from shipworthy.core.sources import is_hub_name, moved_sources
 from shipworthy.core.steps import Source, Step
 from shipworthy.core.store import Store
 
@@ -81,9 +82,15 @@ def _maker(place: str, makers: Mapping[str, Step]) -> Step | None:
     return None
 
 
-def must_run(steps: Mapping[str, Step], store: Store) -> dict[str, str]:
-    """The reason of each step that is stale, could not run last time, or follows such a step."""
+def must_run(steps: Mapping[str, Step], store: Store, *, conda: bool = False) -> dict[str, str]:
+    """The reason of each step that is stale, could not run last time, or follows such a step.
+
+    Only here, where a run is planned, do its software and the Hub count as well as its files.
+    """
     reasons: dict[str, str] = {}
+    software = Software(conda=conda)
+    fetched = (store.record(folder) for folder, step in steps.items() if step.module == FETCH)
+    moved = moved_sources(pair for record in fetched if record for pair in record.commits.items())
     for folder, step in steps.items():
         record = store.record(folder)
         if earlier := next((need for need in step.needs if need in reasons), None):
@@ -91,5 +98,9 @@ def must_run(steps: Mapping[str, Step], store: Store) -> dict[str, str]:
         elif record and (record.cause or (record.result.check and record.result.check.cause)):
             reasons[folder] = "it could not run last time"
         elif reason := store.staleness(step):
+            reasons[folder] = reason
+        elif record and (pushed := moved.intersection(record.commits.items())):
+            reasons[folder] = f"{min(pushed)[0]} has a new commit"
+        elif record and (reason := software.change_since(record, step.env)):
             reasons[folder] = reason
     return reasons

@@ -1,5 +1,6 @@
 """What a running step sees: its settings, its folder, and a way to read that leaves a trace."""
 
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -9,7 +10,7 @@ from shipworthy.core.digests import stamp
 from shipworthy.core.errors import CannotCheck
 from shipworthy.core.files import files_under
 from shipworthy.core.opened import OpenedFiles
-from shipworthy.core.plugins import imported_neighbours, load_plugin, plugin_file
+from shipworthy.core.plugins import load_plugin, plugin_file
 from shipworthy.core.sources import locate
 from shipworthy.core.steps import Record, Step
 from shipworthy.core.store import Store
@@ -29,7 +30,6 @@ class Job:
         self.commits: dict[str, str] = {}
         self._stamps: dict[Path, list[tuple[Path, str]]] = {}
         self._needs = frozenset(step.needs)
-        self._plugins: list[str] = []
         self._opened: OpenedFiles | None = None
 
     @property
@@ -37,6 +37,10 @@ class Job:
         if self.step.check is None:
             raise ValueError(f"The step {self.step.folder} gives no check.")
         return self.step.check
+
+    @property
+    def has_plugins(self) -> bool:
+        return self._opened is not None
 
     def settings(self, model: type[M]) -> M:
         return model.model_validate(self.step.settings)
@@ -83,21 +87,19 @@ class Job:
     def plugin(self, reference: str) -> Any:
         """Load `file.py:Name`. The file, and the files that it imports or opens, become inputs."""
         self.read(plugin_file(reference))
-        self._plugins.append(reference)
         self._opened = self._opened or OpenedFiles()
         return load_plugin(reference)
 
     def confirm_inputs(self) -> None:
         """Refuse a result that may stem from other bytes than those recorded."""
-        for reference in self._plugins:
-            for path in imported_neighbours(reference):
+        changed = [path for path, before in self._stamps.items() if _stamps(path) != before]
+        known = {os.path.abspath(file) for files in self._stamps.values() for file, _ in files}
+        for path, has_changed in self._opened.inputs() if self._opened else ():
+            if os.path.abspath(path) not in known:
                 self.read(path)
-        for path in self._opened.inputs() if self._opened else ():
-            if self._stamps.keys().isdisjoint(path.parents):
-                self.read(path)
-        for path, before in self._stamps.items():
-            if _stamps(path) != before:
-                raise CannotCheck(f"{path} changed while the step {self.step.folder} read it.")
+                changed += [path] if has_changed else []
+        if changed:
+            raise CannotCheck(f"{changed[0]} changed while the step {self.step.folder} read it.")
 
 
 def _stamps(path: Path) -> list[tuple[Path, str]]:

@@ -34,15 +34,3 @@ def load_plugin(reference: str) -> Any:
     if not hasattr(module, name):
         raise CannotCheck(f"{file} does not define {name}.")
     return getattr(module, name)
-
-
-def imported_neighbours(reference: str) -> list[Path]:
-    """The user's other modules that a loaded plug-in has imported from its own folder."""
-    folder = plugin_file(reference).resolve().parent
-    found = []
-    for name, module in list(sys.modules.items()):
-        file = getattr(module, "__dict__", {}).get("__file__")
-        place = folder.joinpath(*name.split("."))
-        if file in (f"{place}.py", str(place / "__init__.py")):
-            found.append(Path(file))
-    return found

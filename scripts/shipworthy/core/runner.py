@@ -7,7 +7,6 @@ process exits 0, and the steps that follow take the cause over.
 import fcntl
 import os
 import platform
-import re
 import resource
 import sys
 import time
@@ -15,15 +14,14 @@ import traceback
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime
-from importlib import metadata
 
-from shipworthy import __version__
 from shipworthy.core.digests import sha256_json
 from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.files import remove, write_atomically
 from shipworthy.core.findings import Check
 from shipworthy.core.job import Job
-from shipworthy.core.layout import RECORD, STATE, WORKFLOW, remove_verdict
+from shipworthy.core.layout import RECORD, STATE, remove_verdict
+from shipworthy.core.software import versions_in_use
 from shipworthy.core.steps import Record, Result, Step
 from shipworthy.core.store import Store
 
@@ -82,7 +80,7 @@ def execute(step: Step, work: Work, store: Store, threads: int = 1) -> Record:
         commits=job.commits,
         deliverables=store.outputs(step, step.deliverables),
         intermediates=store.outputs(step, step.intermediates),
-        versions=_versions(step.env),
+        versions=versions_in_use(step.env, all_imported=job.has_plugins),
         platform=platform.platform(),
         threads=threads,
         started=started.isoformat(timespec="seconds"),
@@ -112,15 +110,6 @@ def _attempt(job: Job, work: Work) -> Result:
 def _remove_outputs(job: Job) -> None:
     for path in job.store.matches(job.step, job.step.deliverables + job.step.intermediates):
         remove(path)
-
-
-def _versions(env: str) -> dict[str, str]:
-    """The installed versions of the packages that the step's env file pins."""
-    versions = {"python": platform.python_version(), "shipworthy": __version__}
-    for name in re.findall(r"- ([\w.-]+)==", (WORKFLOW / "envs" / f"{env}.yaml").read_text()):
-        with suppress(metadata.PackageNotFoundError):
-            versions[name] = metadata.version(name)
-    return versions
 
 
 def _peak_memory_mb() -> int:

@@ -1,13 +1,17 @@
 """A source is a local path if one exists, else a Hub name such as `gpt2` or `org/name@revision`."""
 
 import re
+import sys
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from shipworthy.core.errors import CannotCheck
+from shipworthy.core.errors import CannotCheck, cause_of
 from shipworthy.core.files import files_under
 
 HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?(@[\w./-]+)?", re.ASCII)
+HUB_PATIENCE_SECONDS = 3
 
 _SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja", "*.tiktoken", "*.py"]
 _WEIGHTS = ["*.safetensors", "head.pt"]
@@ -43,6 +47,32 @@ def locate(source: str, *, weights: bool = True, offline: bool = False) -> Locat
     watched = [file for file in files_under(folder) if any(map(file.match, patterns))]
     revision = source.partition("@")[2] or "main"
     return Located(folder, (*watched, folder.parents[1] / "refs" / revision), folder.name)
+
+
+def moved_sources(resolved: Iterable[tuple[str, str]]) -> set[tuple[str, str]]:
+    """Of pairs of a Hub name and the commit that it stood for, those where it no longer does."""
+    loose = {(name, commit) for name, commit in resolved if not name.endswith(f"@{commit}")}
+    names = sorted({name for name, _ in loose})
+    if not names:
+        return set()
+    from huggingface_hub import HfApi, is_offline_mode
+
+    if is_offline_mode():
+        return set()
+    api = HfApi()
+
+    def commit_now(source: str) -> str | None:
+        name, _, revision = source.partition("@")
+        try:
+            return api.model_info(name, revision=revision or None, timeout=HUB_PATIENCE_SECONDS).sha
+        except Exception as error:  # The client's own errors share no narrower class.
+            why = f"so its cached commit is checked. {cause_of(error)}"
+            sys.stderr.write(f"The Hub did not say whether {source} has moved, {why}\n")
+            return None
+
+    with ThreadPoolExecutor(16) as pool:
+        now = dict(zip(names, pool.map(commit_now, names), strict=True))
+    return {(name, commit) for name, commit in loose if now[name] not in (None, commit)}
 
 
 def _snapshot(source: str, patterns: list[str], offline: bool) -> Path:

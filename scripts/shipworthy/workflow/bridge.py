@@ -92,7 +92,9 @@ class Bridge:
 
     @cached_property
     def _stale(self) -> dict[str, str]:
-        return must_run(self.plan.steps, Store()) if self._workflow.is_main_process else {}
+        if not self._workflow.is_main_process:
+            return {}
+        return must_run(self.plan.steps, Store(), conda=self._conda)
 
     @property
     def _executing(self) -> bool:
