@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import statistics
 import subprocess
 import sys
@@ -52,10 +53,20 @@ def many_files(shards: int, gigabytes: float) -> str:
 
 
 def many_shards(shards: int, gigabytes: float) -> str:
-    """The corpus is the example's: what a shard holds does not count once it has been scored."""
-    corpus = {"path": str(WORKFLOW / "examples/corpus.jsonl"), "model": "distilbert/distilgpt2"}
-    finish({"corpora": {"prose": corpus | {"shards": shards}}})
-    return f"{shards:,} corpus shards"
+    """The texts are the example's, since a few cores cannot score this much.
+
+    The bytes are in a second field, so they are inputs and, as kept rows, outputs too.
+    """
+    Path("pages").mkdir()
+    lines = (WORKFLOW / "examples/corpus.jsonl").read_text().splitlines()
+    rows = [json.loads(line) for line in lines]
+    for shard in range(shards):
+        page = f"{shard:010}" * round(gigabytes * 1e9 / shards / len(rows) / 10)
+        with Path(f"pages/{shard}.jsonl").open("w") as file:
+            file.writelines(json.dumps(row | {"page": page}) + "\n" for row in rows)
+    corpus = {"path": "pages", "text_field": "text", "model": "distilbert/distilgpt2"}
+    finish({"corpora": {"pages": corpus | {"shards": shards}}})
+    return f"{shards:,} corpus files, {gigabytes:g} GB, in {shards:,} scoring shards"
 
 
 def main() -> None:
