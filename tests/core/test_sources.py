@@ -2,7 +2,11 @@ import pytest
 from huggingface_hub import constants
 
 from shipworthy.core.errors import CannotCheck
+from shipworthy.core.graph import must_run
 from shipworthy.core.sources import locate
+from shipworthy.core.store import Store
+from tests.core.steps import GRAPH, run_both
+from tests.workflow.hub import NAME, serving
 
 COMMIT = "a" * 40
 
@@ -43,3 +47,22 @@ def test_a_local_path_wins(cache, tmp_path):
 def test_no_network_and_no_cache_is_one_sentence(cache):
     with pytest.raises(CannotCheck, match=r"^org/other is not a local path or in the model cache"):
         locate("org/other")
+
+
+def test_a_name_that_a_step_finds_for_itself_is_followed_too(folder, monkeypatch):
+    """As an adapter's base is, which the config does not name."""
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(folder.parent / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    with serving() as hub:
+        monkeypatch.setattr(constants, "ENDPOINT", hub.url)
+        template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+        for _ in range(2):
+            commit = hub.push({"config.json": b"{}"})
+            assert must_run(GRAPH, Store())["a/measure"] in (
+                "it has no record",
+                f"{NAME} has a new commit",
+            )
+            record, _ = run_both(lambda job: job.source(NAME, weights=False) and None)
+            assert record.commits == {NAME: commit}
+            assert must_run(GRAPH, Store()) == {}

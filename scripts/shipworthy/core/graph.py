@@ -89,8 +89,8 @@ def must_run(steps: Mapping[str, Step], store: Store, *, conda: bool = False) ->
     """
     reasons: dict[str, str] = {}
     software = Software(conda=conda)
-    fetched = (store.record(folder) for folder, step in steps.items() if step.module == FETCH)
-    moved = moved_sources(pair for record in fetched if record for pair in record.commits.items())
+    records = filter(None, map(store.record, steps))
+    moved = moved_sources(pair for record in records for pair in record.commits.items())
     for folder, step in steps.items():
         record = store.record(folder)
         if earlier := next((need for need in step.needs if need in reasons), None):
