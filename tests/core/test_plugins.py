@@ -39,15 +39,17 @@ def reason():
     return must_run(GRAPH, Store()).get("a/measure")
 
 
-def test_its_neighbours_are_inputs_and_get_no_bytecode(folder):
-    (folder / "mine").mkdir()
-    (folder / "mine/plugin.py").write_text("from users_neighbour import VALUE")
-    (folder / "mine/users_neighbour.py").write_text("VALUE = None")
-    run_both(lambda job: job.plugin("mine/plugin.py:VALUE"))
-    assert sorted(os.listdir(folder / "mine")) == ["plugin.py", "users_neighbour.py"]
+@pytest.mark.parametrize("home", ["mine", ".ci", "results/made", "../prefix/src"])
+def test_its_neighbours_are_inputs_and_get_no_bytecode(folder, home, monkeypatch):
+    monkeypatch.setattr(sys, "prefix", str(folder.parent / "prefix"))
+    (folder / home).mkdir(parents=True)
+    (folder / home / "plugin.py").write_text("from users_neighbour import VALUE")
+    (folder / home / "users_neighbour.py").write_text("VALUE = None")
+    run_both(lambda job: job.plugin(f"{home}/plugin.py:VALUE"))
+    assert sorted(os.listdir(folder / home)) == ["plugin.py", "users_neighbour.py"]
     assert reason() is None
-    (folder / "mine/users_neighbour.py").write_text("VALUE = 1")
-    assert reason() == "mine/users_neighbour.py changed"
+    (folder / home / "users_neighbour.py").write_text("VALUE = 1")
+    assert reason().endswith("/users_neighbour.py changed")
 
 
 @pytest.mark.parametrize("place", ["src", "../training"])

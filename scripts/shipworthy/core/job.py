@@ -88,6 +88,7 @@ class Job:
         """Load `file.py:Name`. The file, and the files that it imports or opens, become inputs."""
         self.read(plugin_file(reference))
         self._opened = self._opened or OpenedFiles()
+        self._opened.add_home(plugin_file(reference).parent)
         return load_plugin(reference)
 
     def confirm_inputs(self) -> None:

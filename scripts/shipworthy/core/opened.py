@@ -39,13 +39,18 @@ class OpenedFiles:
         self._here = Path.cwd()
         self._temporary = Path(tempfile.gettempdir())
         ours = (PACKAGE, Path(__file__).parents[1])
-        self._barred = {*map(Path, (*_SYSTEM, sys.prefix, sys.base_prefix)), *ours} - {self._here}
+        self._barred = {*map(Path, (*_SYSTEM, sys.prefix, sys.base_prefix)), *ours}
+        self._homes = {self._here}
         self._started = time.time_ns()
         self._stamps: dict[str, str | None] = {}
         self._uses: dict[str, set[Use]] = {}
         self._new: set[str] = set()
         _listen()
         _listeners.add(self)
+
+    def add_home(self, folder: Path) -> None:
+        """A plug-in's folder is the user's wherever it lies, as the working folder is."""
+        self._homes.add(folder.resolve())
 
     def note(self, name: str, use: Use) -> None:
         self._uses.setdefault(name, set()).add(use)
@@ -65,7 +70,7 @@ class OpenedFiles:
             changed = before is not None and now != before
             if (
                 self._is_users(path)
-                and (name in modules or not self._is_hidden(path))
+                and (name in modules or not (self._is_hidden(path) or within_results(path)))
                 and not self._is_scratch(name, now)
             ):
                 inside = path.is_relative_to(self._here)
@@ -73,9 +78,9 @@ class OpenedFiles:
 
     def _is_users(self, path: Path) -> bool:
         """The nearest folder decides: `.venv` may lie in the working folder, and that in `/usr`."""
-        nearest = next((p for p in path.parents if p == self._here or p in self._barred), None)
+        nearest = next((p for p in path.parents if p in self._homes or p in self._barred), None)
         library = SITE_FOLDERS.intersection(self._way_to(path))
-        return not (nearest in self._barred or library or within_results(path))
+        return (nearest is None or nearest in self._homes) and not library
 
     def _is_hidden(self, path: Path) -> bool:
         return any(part.startswith(".") or part in IGNORED_NAMES for part in self._way_to(path))

@@ -1,4 +1,4 @@
-"""The software that a step runs on. A verdict with one tokenizers or torch is none on the next."""
+"""The software that a step runs on. Another version of a library can give another verdict."""
 
 import platform
 import re

@@ -42,7 +42,7 @@ class Custom(Task):
         self.weights_sha256 = _sha256_weights(self.module)
         self.outputs = list(self._run("case 0", self._cases[0]))
         if not reads:
-            what = "what the function loads from the Hub, or in compiled code but safetensors"
+            what = "Hub models that the function loads, and files that it reads unseen"
             why = "`reads` lists none, so a change to one reruns nothing"
             self.not_checked.append(NotChecked(what=what, why=why))
 
