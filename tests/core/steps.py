@@ -1,7 +1,7 @@
 """A step that measures and one that judges, for tests of what runs them."""
 
 from shipworthy.core.findings import Check
-from shipworthy.core.graph import complete
+from shipworthy.core.graph import complete, must_run
 from shipworthy.core.runner import execute
 from shipworthy.core.steps import Result, Source, Step
 from shipworthy.core.store import Store
@@ -26,3 +26,8 @@ def judge(job):
 
 def run_both(first=measure):
     return execute(MEASURE, first, Store()), execute(JUDGE, judge, Store())
+
+
+def reason(**options):
+    """Why the step that measures must run, if it must."""
+    return must_run(GRAPH, Store(), **options).get("a/measure")

@@ -10,11 +10,9 @@ import sentencepiece
 from safetensors.numpy import save_file
 from tokenizers import Tokenizer, models
 
-from shipworthy.core.graph import must_run
-from shipworthy.core.store import Store
-from tests.core.steps import GRAPH, run_both
+from tests.core.steps import reason, run_both
 from tests.files import install_metadata
-from tests.workflow.project import SENTENCES
+from tests.workflow.project import ROOT, SENTENCES
 
 
 @pytest.fixture(autouse=True)
@@ -33,10 +31,6 @@ def run_plugin(folder, body, then=lambda: None):
         then()
 
     return run_both(work)[0]
-
-
-def reason():
-    return must_run(GRAPH, Store()).get("a/measure")
 
 
 @pytest.mark.parametrize("home", ["mine", ".ci", "results/made", "../prefix/src"])
@@ -159,7 +153,9 @@ def test_its_scratch_files_and_those_of_libraries_and_the_system_are_none(folder
         "[open(path).close() for path in paths]",
     )
     assert record.cause is None
-    assert {name for name in record.inputs if "/tests/" not in name} == {"in.txt", "plugin.py"}
+    # The tests' own modules count, as a caller's would.
+    ours = f"{ROOT / 'tests'}/"
+    assert {name for name in record.inputs if not name.startswith(ours)} == {"in.txt", "plugin.py"}
 
 
 def test_an_upgrade_of_a_library_that_only_it_imports_counts(folder):

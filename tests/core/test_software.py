@@ -5,18 +5,12 @@ from importlib import metadata
 
 import pytest
 
-from shipworthy.core.graph import must_run
-from shipworthy.core.store import Store
-from tests.core.steps import GRAPH, run_both
+from tests.core.steps import reason, run_both
 from tests.files import install_metadata
 
 pytestmark = pytest.mark.usefixtures("folder")
 
 PYDANTIC = metadata.version("pydantic")
-
-
-def reason(**options):
-    return must_run(GRAPH, Store(), **options).get("a/measure")
 
 
 def as_recorded(folder, platform=None, **versions):

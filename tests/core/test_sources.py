@@ -5,7 +5,7 @@ from shipworthy.core.errors import CannotCheck
 from shipworthy.core.graph import must_run
 from shipworthy.core.sources import locate
 from shipworthy.core.store import Store
-from tests.core.steps import GRAPH, run_both
+from tests.core.steps import GRAPH, reason, run_both
 from tests.workflow.hub import NAME, serving
 
 COMMIT = "a" * 40
@@ -57,12 +57,9 @@ def test_a_name_that_a_step_finds_for_itself_is_followed_too(folder, monkeypatch
         monkeypatch.setattr(constants, "ENDPOINT", hub.url)
         template = hub.url + "/{repo_id}/resolve/{revision}/{filename}"
         monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-        for _ in range(2):
+        for why in ("it has no record", f"{NAME} has a new commit"):
             commit = hub.push({"config.json": b"{}"})
-            assert must_run(GRAPH, Store())["a/measure"] in (
-                "it has no record",
-                f"{NAME} has a new commit",
-            )
+            assert reason() == why
             record, _ = run_both(lambda job: job.source(NAME, weights=False) and None)
             assert record.commits == {NAME: commit}
             assert must_run(GRAPH, Store()) == {}

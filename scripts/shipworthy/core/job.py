@@ -94,11 +94,12 @@ class Job:
     def confirm_inputs(self) -> None:
         """Refuse a result that may stem from other bytes than those recorded."""
         changed = [path for path, before in self._stamps.items() if _stamps(path) != before]
-        known = {os.path.abspath(file) for files in self._stamps.values() for file, _ in files}
-        for path, has_changed in self._opened.inputs() if self._opened else ():
-            if os.path.abspath(path) not in known:
-                self.read(path)
-                changed += [path] if has_changed else []
+        if self._opened:
+            known = {os.path.abspath(file) for files in self._stamps.values() for file, _ in files}
+            for path, has_changed in self._opened.inputs():
+                if os.path.abspath(path) not in known:
+                    self.read(path)
+                    changed += [path] if has_changed else []
         if changed:
             raise CannotCheck(f"{changed[0]} changed while the step {self.step.folder} read it.")
 

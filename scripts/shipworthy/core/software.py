@@ -4,6 +4,7 @@ import platform
 import re
 import sys
 from collections.abc import Iterable
+from functools import cache
 from importlib import metadata
 from pathlib import Path
 
@@ -16,8 +17,8 @@ SITE_FOLDERS = frozenset({"site-packages", "dist-packages"})
 
 def versions_in_use(env: str, *, all_imported: bool = False) -> dict[str, str]:
     """Those of the libraries that an env file names. A plug-in may have imported any other."""
-    versions = {"python": platform.python_version(), "shipworthy": __version__}
-    for name in (*_pins(env), *(_imported() if all_imported else ())):
+    versions = {"shipworthy": __version__}
+    for name in ("python", *_pins(env), *(_imported() if all_imported else ())):
         if name not in versions and (version := _installed(name)):
             versions[name] = version
     return versions
@@ -29,28 +30,22 @@ class Software:
     def __init__(self, *, conda: bool = False) -> None:
         self._conda = conda
         self._system = _system(platform.platform())
-        self._pins: dict[str, dict[str, str]] = {}
-        self._installed: dict[str, str | None] = {"python": platform.python_version()}
+        # For one plan alone: a caller from Python may upgrade between two.
+        self._pins, self._installed = cache(_pins), cache(_installed)
 
     def change_since(self, record: Record, env: str) -> str | None:
         """What is no longer as it was when this record was made, if anything."""
         if (system := _system(record.platform)) != self._system:
             return f"the system changed from {system} to {self._system}"
-        if env not in self._pins:
-            self._pins[env] = _pins(env)
+        pins = self._pins(env)
         # Our own code counts by its content, in the step's key.
-        names = self._pins[env].keys() | (() if self._conda else record.versions)
+        names = pins.keys() | (() if self._conda else record.versions)
         for name in sorted(names - {"shipworthy"}):
             then = _release(name, record.versions.get(name))
-            now = _release(name, self._pins[env][name] if self._conda else self._host(name))
+            now = _release(name, pins[name] if self._conda else self._installed(name))
             if then != now:
                 return f"{name} changed from {then} to {now}"
         return None
-
-    def _host(self, name: str) -> str | None:
-        if name not in self._installed:
-            self._installed[name] = _installed(name)
-        return self._installed[name]
 
 
 def _system(description: str) -> str:
@@ -71,6 +66,8 @@ def _pins(env: str) -> dict[str, str]:
 
 
 def _installed(name: str) -> str | None:
+    if name == "python":
+        return platform.python_version()
     try:
         return metadata.version(name)
     except metadata.PackageNotFoundError:
