@@ -104,10 +104,12 @@ def test_so_is_one_that_compiled_code_reads_for_it(folder, write, body):
     assert reason() == "file changed"
 
 
-def test_so_is_a_database(folder):
+@pytest.mark.parametrize("name", ["answers.db", "file:answ%65rs.db?mode=ro"])
+def test_so_is_a_database(folder, name):
     connect = "import sqlite3; sqlite3.connect('answers.db', isolation_level=None)"
     exec(f"{connect}.execute('create table answers (value)')")
-    run_plugin(folder, f"{connect}.execute('select * from answers')")
+    reader = f"import sqlite3; sqlite3.connect('{name}', uri=True)"
+    run_plugin(folder, f"{reader}.execute('select * from answers')")
     assert reason() is None
     exec(f"{connect}.execute('insert into answers values (1)')")
     assert reason() == "answers.db changed"

@@ -11,6 +11,7 @@ from importlib import import_module
 from importlib.util import source_from_cache
 from pathlib import Path
 from typing import Any, Literal
+from urllib.parse import unquote, urlsplit
 from weakref import WeakSet
 
 from shipworthy.core.digests import stamp
@@ -139,7 +140,10 @@ def _listen() -> None:
         elif event == "os.rename":
             _tell(arguments[1], "write")
         elif event == "sqlite3.connect":
-            _tell(arguments[0], "update")
+            name = arguments[0]
+            if isinstance(name, str) and name.startswith("file:"):
+                name = unquote(urlsplit(name).path)
+            _tell(name, "update")
 
     sys.addaudithook(hook)
     for module, owner, method in _COMPILED_READERS:
